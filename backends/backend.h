@@ -1,0 +1,168 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What libaccel asks of a backend: memory, streams and kernels. Pools, budgets, staging, fences,
+ * object lifetimes and the checking of arguments are libaccel's.
+ *
+ * An operation that fails sets the message with fail(), undoes what it did and returns the status.
+ * Operations may be called from any thread at the same time, except that libaccel serialises
+ * submit() and mark() for one stream. It destroys nothing that unfinished commands use.
+ *
+ * A backend embeds each struct backend_* at the start of its own.
+ */
+#ifndef BACKEND_H
+#define BACKEND_H
+
+#include <accel/accel.h>
+
+struct backend_device {
+	uint64_t page_bytes; /* a power of two; pool memory comes in multiples of it */
+	uint64_t max_blocks; /* how many allocations the pool may hold at once */
+	bool can_map; /* reserve(), map() and unmap() work */
+	bool reads_host; /* commands take any host pointer as an address, with no memory */
+	bool batches; /* commands may not start until the next mark() */
+	accel_native_device native;
+};
+
+struct backend_memory {
+	uint64_t address; /* aligned to 256 bytes, unless it is wrapped */
+	uint64_t bytes;
+	void *host; /* coherent with the device between commands; NULL if out of reach */
+	uint64_t vk_buffer;
+	uint64_t vk_offset;
+};
+
+enum backend_memory_kind {
+	BACKEND_MEMORY_DEVICE,
+	BACKEND_MEMORY_STAGING, /* pinned, and fast for the host to read */
+};
+
+struct backend_stream {
+	void *native;
+};
+
+struct backend_kernel;
+struct backend_graph;
+struct backend_timer;
+
+/* An address within a memory. */
+struct backend_ref {
+	struct backend_memory *memory;
+	uint64_t address;
+};
+
+enum command_kind {
+	COMMAND_COPY,
+	COMMAND_FILL,
+	COMMAND_LAUNCH,
+	COMMAND_GRAPH,
+	COMMAND_TIMESTAMP,
+	COMMAND_NATIVE,
+};
+
+/* One step of a stream. None is empty, and each sees all the writes of those before it. */
+struct command {
+	enum command_kind kind;
+	union {
+		/* Any size and alignment; the ranges do not overlap. */
+		struct {
+			struct backend_ref dst, src;
+			uint64_t bytes;
+		} copy;
+		/* The address and bytes are multiples of 4, or bytes is 1 for word's low byte. */
+		struct {
+			struct backend_ref dst;
+			uint64_t bytes;
+			uint32_t word;
+		} fill;
+		/* Within the device's limits. */
+		struct {
+			struct backend_kernel *kernel;
+			uint32_t groups[3];
+			uint32_t args_bytes; /* up to the end of the last parameter */
+			_Alignas(8) uint8_t args[ACCEL_MAX_ARGUMENT_BYTES];
+		} launch;
+		/* May be unfinished on several streams, and several times on one. */
+		struct backend_graph *graph;
+		/* Each timer is submitted once. */
+		struct backend_timer *timer;
+		/* submit() calls fn and returns its status. Not sent to a device that reads_host.
+		 */
+		struct {
+			accel_native_fn fn;
+			void *user;
+		} native;
+	};
+};
+
+struct backend_ops {
+	/*
+	 * Starts the driver and counts its devices, at least one. Called once, before anything
+	 * else; for the CPU, once more in each forked child, with the parent's locks in any state.
+	 */
+	accel_status (*start)(int32_t *count);
+	/* Fills in all but id, link, node and an accelerator's numa_node; out starts as zero. */
+	accel_status (*describe)(int32_t index, accel_device_properties *out);
+	accel_status (*open)(int32_t index, struct backend_device **out);
+	void (*close)(struct backend_device *device);
+
+	/* Asked only of ACCEL_MEMORY_DEVICE; ACCEL_ERR_UNSUPPORTED if the driver does not say. */
+	accel_status (*free_bytes)(struct backend_device *device, uint64_t *out);
+	/* ACCEL_ERR_NO_MEMORY when the device is full. */
+	accel_status (*alloc)(struct backend_device *device, enum backend_memory_kind kind,
+			      uint64_t bytes, struct backend_memory **out);
+	/* Address space with no pages. map() and unmap() take any run of whole pages. */
+	accel_status (*reserve)(struct backend_device *device, uint64_t bytes,
+				struct backend_memory **out);
+	accel_status (*map)(struct backend_device *device, struct backend_memory *memory,
+			    uint64_t offset, uint64_t bytes);
+	void (*unmap)(struct backend_device *device, struct backend_memory *memory, uint64_t offset,
+		      uint64_t bytes);
+	/* Whole host pages. ACCEL_ERR_UNSUPPORTED if the driver refuses them. */
+	accel_status (*import_host)(struct backend_device *device, void *data, uint64_t bytes,
+				    bool read_only, struct backend_memory **out);
+	/* Optional. Does not consume fd. */
+	accel_status (*import_dmabuf)(struct backend_device *device, int fd, uint64_t bytes,
+				      struct backend_memory **out);
+	accel_status (*wrap)(struct backend_device *device, const accel_native_buffer *native,
+			     struct backend_memory **out);
+	/* Undoes any of the above. A reserved range has been unmapped. */
+	void (*free)(struct backend_device *device, struct backend_memory *memory);
+
+	accel_status (*stream_create)(struct backend_device *device, struct backend_stream **out);
+	void (*stream_destroy)(struct backend_stream *stream);
+	/* Adds a command without waiting for the device. The stream stays usable if it fails. */
+	accel_status (*submit)(struct backend_stream *stream, const struct command *command);
+	/* Starts all commands so far, and names their end. Each position is above the last. */
+	accel_status (*mark)(struct backend_stream *stream, uint64_t position);
+	/*
+	 * Waits until the marked position is complete and its writes are visible to the host, or
+	 * until the deadline (see clock.h; 0 polls). Either way it returns ACCEL_OK and sets done
+	 * to the latest complete mark, or 0. An error means that the stream is lost.
+	 */
+	accel_status (*wait)(struct backend_stream *stream, uint64_t position, int64_t deadline,
+			     uint64_t *done);
+	/* Optional. Waits for all commands so far, where that is faster than mark() and wait(). */
+	accel_status (*finish)(struct backend_stream *stream);
+
+	/* The spec is valid, within limits, and has code for this backend. */
+	accel_status (*kernel_create)(struct backend_device *device, const accel_kernel_spec *spec,
+				      const uint32_t *constants, struct backend_kernel **out);
+	void (*kernel_destroy)(struct backend_device *device, struct backend_kernel *kernel);
+
+	/* At least one command; only copies, fills and launches. */
+	accel_status (*graph_create)(struct backend_device *device, const struct command *commands,
+				     size_t count, struct backend_graph **out);
+	void (*graph_destroy)(struct backend_device *device, struct backend_graph *graph);
+
+	accel_status (*timer_create)(struct backend_device *device, struct backend_timer **out);
+	void (*timer_destroy)(struct backend_device *device, struct backend_timer *timer);
+	/* Both are complete. */
+	accel_status (*timer_elapsed)(struct backend_device *device, struct backend_timer *start,
+				      struct backend_timer *end, int64_t *ns);
+};
+
+extern const struct backend_ops cpu_backend;
+extern const struct backend_ops cuda_backend;
+extern const struct backend_ops vulkan_backend;
+
+#endif

@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: MIT
+#include "base/process.h"
+#include "base/clock.h"
+
+#include <linux/futex.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+unsigned int process_epoch;
+
+static void next_epoch(void)
+{
+	process_epoch++;
+}
+
+/* The priority puts this handler before the library's others, which may read the epoch. */
+static __attribute__((constructor(101))) void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, next_epoch);
+}
+
+accel_status thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *data)
+{
+	static const int faults[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS };
+	sigset_t blocked, saved;
+	int error;
+
+	/* A blocked fault would kill the process without running its crash handler. */
+	sigfillset(&blocked);
+	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
+		sigdelset(&blocked, faults[i]);
+	pthread_sigmask(SIG_SETMASK, &blocked, &saved);
+	error = pthread_create(thread, NULL, run, data);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	if (error) {
+		errno = error;
+		return fail(ACCEL_ERR_NO_MEMORY, "cannot start the thread %s: %m", name);
+	}
+	pthread_setname_np(*thread, name);
+	return ACCEL_OK;
+}
+
+void futex_wait(atomic_uint *word, unsigned int seen, int64_t deadline)
+{
+	struct timespec until = to_timespec(deadline);
+
+	syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, seen,
+		deadline == ACCEL_FOREVER ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY);
+}
+
+void futex_wake(atomic_uint *word, int count)
+{
+	syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, count);
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* Threads, and what fork() does to them. */
+#ifndef BASE_PROCESS_H
+#define BASE_PROCESS_H
+
+#include "base/error.h"
+#include "base/util.h"
+
+#include <pthread.h>
+
+/* Grows in each forked child. An object keeps the epoch in which it was made. */
+extern unsigned int process_epoch;
+
+static inline bool inherited(unsigned int epoch)
+{
+	return unlikely(epoch != process_epoch);
+}
+
+#define fail_inherited(what)   \
+	fail(ACCEL_ERR_FORKED, \
+	     "this " what " belongs to the parent process: make or import a new one after fork()")
+
+/* Starts a joinable thread that takes none of the program's signals. name has 15 bytes at most. */
+accel_status thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *data);
+
+/* Sleeps while *word is seen, until the deadline at most. May return early. */
+void futex_wait(atomic_uint *word, unsigned int seen, int64_t deadline);
+void futex_wake(atomic_uint *word, int count);
+
+#endif

@@ -1,0 +1,40 @@
+lib_sources += files(
+  'base/error.c',
+  'base/process.c',
+  'base/text.c',
+)
+
+version_script = meson.current_source_dir() / 'libaccel.map'
+
+# nodelete: the library's threads and fork handlers may outlive a dlclose().
+libaccel = both_libraries('accel', lib_sources,
+  include_directories: [public_includes, private_includes],
+  dependencies: lib_deps,
+  c_args: lib_args + ['-fno-semantic-interposition'],
+  gnu_symbol_visibility: 'hidden',
+  link_args: ['-Wl,--version-script=' + version_script, '-Wl,-z,nodelete'],
+  link_depends: version_script,
+  version: meson.project_version(),
+  install: true,
+)
+
+libaccel_dep = declare_dependency(
+  link_with: libaccel.get_shared_lib(),
+  include_directories: public_includes,
+)
+meson.override_dependency('libaccel', libaccel_dep)
+
+# For tests of the library's inside.
+libaccel_internal_dep = declare_dependency(
+  link_with: libaccel.get_static_lib(),
+  include_directories: [public_includes, private_includes],
+  dependencies: lib_deps,
+  compile_args: lib_args,
+)
+
+install_subdir('include/accel', install_dir: get_option('includedir'))
+import('pkgconfig').generate(libaccel,
+  name: 'libaccel',
+  filebase: 'libaccel',
+  description: 'One API for the CPU, CUDA and Vulkan devices of a Linux machine',
+)

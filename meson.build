@@ -1,0 +1,31 @@
+project('libaccel', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+fs = import('fs')
+add_project_arguments('-D_GNU_SOURCE', language: 'c')
+
+threads = dependency('threads')
+libm = cc.find_library('m')
+libdl = dependency('dl')
+hwloc = dependency('hwloc')
+
+public_includes = include_directories('libaccel/include')
+private_includes = include_directories('libaccel', 'backends', 'uapi')
+
+# Each of these directories adds to the library's sources, dependencies and flags.
+lib_sources = []
+lib_deps = [threads, libm, libdl, hwloc]
+lib_args = ['-DACCEL_VERSION="@0@"'.format(meson.project_version())]
+
+subdir('backends')
+subdir('libaccel')
+
+cmocka = dependency('cmocka', required: get_option('tests').disable_auto_if(meson.is_subproject()))
+if cmocka.found()
+  subdir('tests')
+endif

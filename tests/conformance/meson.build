@@ -1,0 +1,11 @@
+# A program's name, and its sources beyond NAME.c.
+conformance_tests = {
+}
+
+foreach name, sources : conformance_tests
+  program = executable(name, name + '.c', sources, dependencies: [libaccel_dep, test_support_dep])
+  foreach target, environment : conformance_targets
+    test(name + '-' + target, program, env: environment, protocol: 'tap',
+         suite: ['conformance', target], timeout: 600)
+  endforeach
+endforeach

@@ -1,0 +1,11 @@
+test_support_dep = declare_dependency(
+  sources: files('support/support.c'),
+  include_directories: include_directories('support'),
+  dependencies: [cmocka, threads, libm],
+)
+
+# Where the conformance suite runs: a name, and its environment.
+conformance_targets = {'cpu': {'ACCEL_TEST_DEVICE': 'cpu'}}
+
+subdir('unit')
+subdir('conformance')

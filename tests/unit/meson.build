@@ -1,0 +1,7 @@
+unit_tests = [
+]
+
+foreach name : unit_tests
+  program = executable(name, name + '.c', dependencies: [libaccel_internal_dep, test_support_dep])
+  test(name, program, protocol: 'tap', suite: 'unit', timeout: 300)
+endforeach
