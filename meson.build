@@ -24,6 +24,7 @@ lib_args = ['-DACCEL_VERSION="@0@"'.format(meson.project_version())]
 
 subdir('backends')
 subdir('libaccel')
+subdir('tools')
 
 cmocka = dependency('cmocka', required: get_option('tests').disable_auto_if(meson.is_subproject()))
 if cmocka.found()

@@ -1,0 +1,17 @@
+tools_common = static_library('tools-common',
+  files(
+    'cli.c',
+    'devices.c',
+    'jsonout.c',
+    'pci.c',
+    'text.c',
+    'util.c',
+  ),
+  dependencies: tool_deps,
+)
+
+tools_common_dep = declare_dependency(
+  link_with: tools_common,
+  include_directories: include_directories('.'),
+  dependencies: tool_deps,
+)

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/* What the rest of the system knows of a PCI function. What is unknown is empty. */
+#ifndef TOOLS_PCI_H
+#define TOOLS_PCI_H
+
+struct pci_names {
+	char vendor[128];
+	char device[128];
+};
+
+struct drm_info {
+	char driver[32];
+	char primary_node[64];
+	char render_node[64];
+};
+
+/* address is such as "0000:01:00.0", or empty. */
+struct pci_names pci_get_names(const char *address);
+struct drm_info drm_get_info(const char *address);
+
+#endif

@@ -1,0 +1,26 @@
+tool_deps = [libaccel_dep]
+foreach name : ['json-c', 'libdrm', 'pciaccess', 'libevent_core', 'libevent_extra']
+  tool_deps += dependency(name, required: get_option('tools'))
+endforeach
+curses = dependency('ncursesw', required: get_option('tools'))
+
+have_tools = curses.found()
+foreach dep : tool_deps
+  have_tools = have_tools and dep.found()
+endforeach
+if not have_tools
+  warning('accelctl is left out: it needs json-c, libdrm, libpciaccess, libevent and ncurses')
+  subdir_done()
+endif
+
+# The loader searches /usr by itself, and distributions forbid a run path there.
+tool_rpath = ''
+if get_option('prefix') != '/usr'
+  tool_rpath = ':'.join('$ORIGIN/..' / get_option('libdir'),
+                        get_option('prefix') / get_option('libdir'))
+endif
+
+subdir('common')
+if fs.exists('../libaccel/device.c')
+  subdir('accelctl')
+endif
