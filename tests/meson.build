@@ -8,4 +8,7 @@ test_support_dep = declare_dependency(
 conformance_targets = {'cpu': {'ACCEL_TEST_DEVICE': 'cpu'}}
 
 subdir('unit')
+if have_cuda
+  subdir('cuda-double')
+endif
 subdir('conformance')

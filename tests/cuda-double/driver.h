@@ -1,0 +1,228 @@
+/* SPDX-License-Identifier: MIT */
+/* One lock guards all state. It is held everywhere, except while a stream runs an operation. */
+#ifndef DOUBLE_DRIVER_H
+#define DOUBLE_DRIVER_H
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#pragma GCC visibility push(default)
+#include <cuda.h>
+
+/* Entry points with two versions, of which any one cuda.h declares only some. */
+#undef cuDeviceGetUuid
+#undef cuEventElapsedTime
+#undef cuGetProcAddress
+// NOLINTBEGIN(readability-redundant-declaration)
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device);
+CUresult cuEventElapsedTime(float *ms, CUevent start, CUevent end);
+CUresult cuGetProcAddress(const char *symbol, void **function, int version, cuuint64_t flags);
+// NOLINTEND(readability-redundant-declaration)
+#pragma GCC visibility pop
+
+#include "cuda-double.h"
+#include "util.h"
+
+#define MAX_DEVICES 8
+#define MAX_BLOCK_THREADS 1024
+#define MAX_BLOCK_Z 64
+#define MAX_GRID_YZ 65535
+#define MAX_SHARED_BYTES 49152
+
+/* A device and its primary context, the only kind there is. */
+struct CUctx_st {
+	int ordinal, arch;
+	bool vmm;
+	CUuuid uuid;
+	unsigned int pci_domain, pci_bus, pci_device;
+	size_t total, used;
+	unsigned int retained;
+	CUresult fault;
+	CUstream null_stream;
+};
+
+struct driver {
+	pthread_mutex_t lock;
+	pthread_cond_t progress; /* an operation has finished, or a pause has ended */
+	int version, device_count;
+	unsigned int delay_us;
+	bool stub, abort, initialized, paused;
+	struct CUctx_st devices[MAX_DEVICES];
+	struct cuda_double_stats stats;
+};
+
+extern struct driver driver;
+extern __thread bool in_host_function;
+
+/* gate.c: what every call goes through. */
+
+enum {
+	NEED_NOTHING = 0,
+	NEED_INIT = 1 << 0,
+	NEED_CONTEXT = 1 << 1 | NEED_INIT,
+	NEED_NO_CAPTURE = 1 << 2 | NEED_CONTEXT, /* cuda.h's "potentially unsafe" calls */
+};
+
+CUresult gate_enter(const char *function, unsigned int needs);
+void gate_leave(const CUresult *entered);
+CUresult violation(CUresult result, const char *rule);
+
+#define TRY(call)                         \
+	do {                              \
+		CUresult tried_ = (call); \
+		if (tried_)               \
+			return tried_;    \
+	} while (0)
+
+/* Holds the lock until the calling function returns. */
+#define ENTER(needs)                                                                \
+	const CUresult entered_                                                     \
+		__attribute__((cleanup(gate_leave))) = gate_enter(__func__, needs); \
+	TRY(entered_)
+
+#define REQUIRE(condition, result, rule)                \
+	do {                                            \
+		if (!(condition))                       \
+			return violation(result, rule); \
+	} while (0)
+
+#define REQUIRE_VALUE(condition) \
+	REQUIRE(condition, CUDA_ERROR_INVALID_VALUE, "requires " #condition)
+
+/* object.c: counted references, and the handles that the caller holds. */
+
+enum kind {
+	STREAM = 1,
+	EVENT,
+	MODULE,
+	FUNCTION,
+	GRAPH,
+	GRAPH_EXEC,
+	PHYSICAL,
+	RANGE,
+	RESERVATION
+};
+
+/* The first member of whatever it counts. */
+struct object {
+	unsigned int refs;
+	void (*destroy)(void *self);
+	enum kind kind; /* 0 unless it is a live handle */
+	CUcontext context; /* NULL if it outlives contexts */
+	void (*close)(void *self);
+	LIST_ENTRY(object) link;
+};
+
+LIST_HEAD(object_list, object);
+extern struct object_list handles;
+
+void *object_new(size_t size, void (*destroy)(void *self));
+void *object_get(void *self);
+void object_put(void *self);
+void handle_open(void *self, enum kind kind, CUcontext context, void (*close)(void *self));
+void handle_close(void *self);
+bool handle_is(const void *self, enum kind kind);
+/* Gives the fault of the handle's context, if it has one. */
+CUresult handle_check(const void *self, enum kind kind);
+/* Returns how many there were. */
+unsigned int handle_close_all(CUcontext context);
+
+/* device.c, context.c */
+
+void configure(void);
+bool device_exists(CUdevice device);
+CUcontext current_context(void);
+
+/* memory.c: the unified address space. */
+
+enum range_type {
+	RANGE_DEVICE,
+	RANGE_MAPPING,
+	RANGE_MODULE,
+	RANGE_HOST,
+	RANGE_REGISTERED,
+	RANGE_ALIAS
+};
+
+struct physical {
+	struct object object;
+	CUcontext device;
+	char *data;
+	size_t size;
+};
+
+struct range {
+	struct object object;
+	enum range_type type;
+	CUdeviceptr base;
+	size_t size;
+	char *data;
+	CUcontext device;
+	struct physical *physical; /* NULL for host memory */
+	struct range *alias; /* where devices see registered memory */
+	CUmemAccess_flags access[MAX_DEVICES];
+};
+
+/* Addresses that fault when the host touches them; 0 if there are none left. */
+CUdeviceptr addresses_reserve(size_t size, size_t alignment);
+void addresses_free(CUdeviceptr base, size_t size);
+struct physical *physical_new(CUcontext device, size_t size);
+struct range *range_open(enum range_type type, CUdeviceptr base, size_t size, char *data);
+struct range *range_alloc(enum range_type type, size_t size);
+/* Some range that overlaps these bytes. */
+struct range *range_find(CUdeviceptr base, size_t size);
+bool range_allows(const struct range *range, CUcontext device, bool write);
+
+/* vmm.c */
+
+bool reservation_bounds(CUdeviceptr address, CUdeviceptr *base, size_t *size);
+
+/* stream.c */
+
+struct op {
+	struct object object;
+	CUresult (*run)(struct op *op, CUcontext context); /* without the lock; may be NULL */
+	struct op *after;
+	void *held; /* an object that the operation needs */
+	CUmodule module;
+	bool done;
+	uint64_t done_ns;
+	STAILQ_ENTRY(op) link;
+};
+
+STAILQ_HEAD(op_list, op);
+
+struct CUstream_st {
+	struct object object;
+	bool blocking, started;
+	pthread_cond_t wake;
+	struct op_list ops; /* the first may be running */
+	struct op *last;
+	CUgraph capture;
+	CUstreamCaptureMode capture_mode;
+	pthread_t capture_thread;
+	bool capture_broken;
+};
+
+void *op_new(size_t size, CUresult (*run)(struct op *op, CUcontext context));
+void op_wait(struct op *op);
+CUstream stream_new(CUcontext context, bool blocking);
+/* Replaces the default stream's names, and checks that the current context may submit to it. */
+CUresult stream_resolve(CUstream *stream);
+/* Takes over the reference to the operation. */
+CUresult stream_submit(CUstream stream, struct op *op);
+void context_drain(CUcontext context);
+
+/* graph.c */
+
+struct CUgraph_st {
+	struct object object;
+	struct op_list ops;
+};
+
+CUresult capture_break(CUstream stream, const char *rule);
+CUresult capture_check_unsafe_call(void);
+
+#endif

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: MIT
+/* Finding entry points, and the names of errors. */
+#include "driver.h"
+
+#define ENTRY(name, since)                   \
+	{                                    \
+#name, since, (void *)(name) \
+	}
+
+/* The versions are those of cudaTypedefs.h. Of two with one name, the newer comes first. */
+static const struct {
+	const char *name;
+	int since;
+	void *function;
+} entries[] = {
+	ENTRY(cuCtxGetCurrent, 4000),
+	ENTRY(cuCtxPopCurrent, 4000),
+	ENTRY(cuCtxPushCurrent, 4000),
+	ENTRY(cuCtxSetCurrent, 4000),
+	ENTRY(cuDeviceCanAccessPeer, 4000),
+	ENTRY(cuDeviceGet, 2000),
+	ENTRY(cuDeviceGetAttribute, 2000),
+	ENTRY(cuDeviceGetCount, 2000),
+	ENTRY(cuDeviceGetName, 2000),
+	ENTRY(cuDeviceGetPCIBusId, 4010),
+	{ "cuDeviceGetUuid", 11040, (void *)cuDeviceGetUuid_v2 },
+	ENTRY(cuDeviceGetUuid, 9020),
+	ENTRY(cuDevicePrimaryCtxRelease, 11000),
+	ENTRY(cuDevicePrimaryCtxRetain, 7000),
+	ENTRY(cuDeviceTotalMem, 3020),
+	ENTRY(cuDriverGetVersion, 2020),
+	ENTRY(cuEventCreate, 2000),
+	ENTRY(cuEventDestroy, 4000),
+	ENTRY(cuEventElapsedTime, 2000),
+	ENTRY(cuEventQuery, 2000),
+	ENTRY(cuEventRecord, 2000),
+	ENTRY(cuEventSynchronize, 2000),
+	ENTRY(cuFuncGetAttribute, 2020),
+	ENTRY(cuGetErrorName, 6000),
+	ENTRY(cuGetErrorString, 6000),
+	ENTRY(cuGraphDestroy, 10000),
+	ENTRY(cuGraphExecDestroy, 10000),
+	ENTRY(cuGraphInstantiateWithFlags, 11040),
+	ENTRY(cuGraphLaunch, 10000),
+	ENTRY(cuInit, 2000),
+	ENTRY(cuLaunchHostFunc, 10000),
+	ENTRY(cuLaunchKernel, 4000),
+	ENTRY(cuMemAddressFree, 10020),
+	ENTRY(cuMemAddressReserve, 10020),
+	ENTRY(cuMemAlloc, 3020),
+	ENTRY(cuMemCreate, 10020),
+	ENTRY(cuMemFree, 3020),
+	ENTRY(cuMemFreeHost, 2000),
+	ENTRY(cuMemGetAllocationGranularity, 10020),
+	ENTRY(cuMemGetInfo, 3020),
+	ENTRY(cuMemHostAlloc, 2020),
+	ENTRY(cuMemHostGetDevicePointer, 3020),
+	ENTRY(cuMemHostRegister, 6050),
+	ENTRY(cuMemHostUnregister, 4000),
+	ENTRY(cuMemMap, 10020),
+	ENTRY(cuMemRelease, 10020),
+	ENTRY(cuMemSetAccess, 10020),
+	ENTRY(cuMemUnmap, 10020),
+	ENTRY(cuMemcpyAsync, 4000),
+	ENTRY(cuMemcpyDtoH, 3020),
+	ENTRY(cuMemcpyHtoD, 3020),
+	ENTRY(cuMemcpyHtoDAsync, 3020),
+	ENTRY(cuMemcpyPeerAsync, 4000),
+	ENTRY(cuMemsetD16Async, 3020),
+	ENTRY(cuMemsetD32Async, 3020),
+	ENTRY(cuMemsetD8Async, 3020),
+	ENTRY(cuModuleGetFunction, 2000),
+	ENTRY(cuModuleGetGlobal, 3020),
+	ENTRY(cuModuleLoadData, 2000),
+	ENTRY(cuModuleLoadDataEx, 2010),
+	ENTRY(cuModuleUnload, 2000),
+	ENTRY(cuPointerGetAttribute, 4000),
+	ENTRY(cuPointerGetAttributes, 7000),
+	ENTRY(cuStreamBeginCapture, 10010),
+	ENTRY(cuStreamCreate, 2000),
+	ENTRY(cuStreamDestroy, 4000),
+	ENTRY(cuStreamEndCapture, 10000),
+	ENTRY(cuStreamQuery, 2000),
+	ENTRY(cuStreamSynchronize, 2000),
+	ENTRY(cuStreamWaitEvent, 3020),
+};
+
+#define ERROR(name, text)                                    \
+	{                                                    \
+		CUDA_ERROR_##name, "CUDA_ERROR_" #name, text \
+	}
+
+static const struct error {
+	CUresult result;
+	const char *name, *text;
+} errors[] = {
+	{ CUDA_SUCCESS, "CUDA_SUCCESS", "no error" },
+	ERROR(CONTEXT_IS_DESTROYED, "the context is destroyed"),
+	ERROR(HOST_MEMORY_ALREADY_REGISTERED, "the memory is already registered"),
+	ERROR(HOST_MEMORY_NOT_REGISTERED, "the memory is not registered"),
+	ERROR(ILLEGAL_ADDRESS, "illegal memory access"),
+	ERROR(ILLEGAL_STATE, "not possible in this state"),
+	ERROR(INVALID_CONTEXT, "invalid context"),
+	ERROR(INVALID_DEVICE, "invalid device"),
+	ERROR(INVALID_HANDLE, "invalid handle"),
+	ERROR(INVALID_IMAGE, "invalid kernel image"),
+	ERROR(INVALID_PTX, "the PTX did not compile"),
+	ERROR(INVALID_VALUE, "invalid argument"),
+	ERROR(LAUNCH_FAILED, "the launch failed"),
+	ERROR(LAUNCH_OUT_OF_RESOURCES, "the launch asks for too much"),
+	ERROR(MISALIGNED_ADDRESS, "misaligned address"),
+	ERROR(NOT_FOUND, "no such symbol"),
+	ERROR(NOT_INITIALIZED, "not initialized"),
+	ERROR(NOT_PERMITTED, "not permitted"),
+	ERROR(NOT_READY, "not ready"),
+	ERROR(NOT_SUPPORTED, "not supported"),
+	ERROR(NO_BINARY_FOR_GPU, "no kernel image for this device"),
+	ERROR(NO_DEVICE, "no device"),
+	ERROR(OUT_OF_MEMORY, "out of memory"),
+	ERROR(STREAM_CAPTURE_INVALIDATED, "an earlier error ended the capture"),
+	ERROR(STREAM_CAPTURE_UNSUPPORTED, "not permitted during capture"),
+	ERROR(STREAM_CAPTURE_WRONG_THREAD, "another thread began the capture"),
+	ERROR(SYSTEM_DRIVER_MISMATCH, "the library and the kernel driver do not match"),
+	ERROR(UNKNOWN, "unknown error"),
+	ERROR(UNSUPPORTED_PTX_VERSION, "the PTX is too new"),
+};
+
+CUresult cuGetProcAddress(const char *symbol, void **function, int version, cuuint64_t flags)
+{
+	ENTER(NEED_NOTHING);
+	REQUIRE_VALUE(symbol && function && flags <= CU_GET_PROC_ADDRESS_LEGACY_STREAM);
+	*function = NULL;
+	if (version > driver.version)
+		return CUDA_ERROR_INVALID_VALUE;
+	for (size_t i = 0; i < COUNT_OF(entries); i++) {
+		if (strcmp(entries[i].name, symbol) == 0 && entries[i].since <= version) {
+			*function = entries[i].function;
+			return CUDA_SUCCESS;
+		}
+	}
+	return CUDA_ERROR_NOT_FOUND;
+}
+
+static struct error find_error(CUresult result)
+{
+	for (size_t i = 0; i < COUNT_OF(errors); i++)
+		if (errors[i].result == result)
+			return errors[i];
+	return (struct error){ 0 };
+}
+
+CUresult cuGetErrorName(CUresult result, const char **name)
+{
+	ENTER(NEED_NOTHING);
+	*name = find_error(result).name;
+	return *name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGetErrorString(CUresult result, const char **text)
+{
+	ENTER(NEED_NOTHING);
+	*text = find_error(result).text;
+	return *text ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: MIT
+/* Capture of one stream into a graph, which is then a list of operations. */
+#include "driver.h"
+
+struct CUgraphExec_st {
+	struct object object;
+	CUgraph graph;
+	struct op *last_launch;
+};
+
+static unsigned int captures_begun;
+
+CUresult capture_break(CUstream stream, const char *rule)
+{
+	stream->capture_broken = true;
+	return violation(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, rule);
+}
+
+static bool capture_binds_this_thread(CUstream stream)
+{
+	if (!stream->capture || stream->capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED)
+		return false;
+	return stream->capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL ||
+	       pthread_equal(stream->capture_thread, pthread_self());
+}
+
+CUresult capture_check_unsafe_call(void)
+{
+	struct object *object;
+
+	if (!captures_begun)
+		return CUDA_SUCCESS;
+	LIST_FOREACH(object, &handles, link)
+		if (object->kind == STREAM && capture_binds_this_thread((CUstream)object))
+			return capture_break((CUstream)object,
+					     "unsafe while a stream is capturing");
+	return CUDA_SUCCESS;
+}
+
+static void graph_destroy(void *self)
+{
+	CUgraph graph = self;
+	struct op *op;
+
+	while ((op = STAILQ_FIRST(&graph->ops))) {
+		STAILQ_REMOVE_HEAD(&graph->ops, link);
+		object_put(op);
+	}
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
+{
+	ENTER(NEED_CONTEXT);
+	REQUIRE(stream && stream != CU_STREAM_LEGACY, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+		"the default stream cannot capture");
+	TRY(stream_resolve(&stream));
+	REQUIRE_VALUE(mode <= CU_STREAM_CAPTURE_MODE_RELAXED);
+	REQUIRE(!stream->capture, CUDA_ERROR_ILLEGAL_STATE, "the stream is already capturing");
+	stream->capture = object_new(sizeof(*stream->capture), graph_destroy);
+	STAILQ_INIT(&stream->capture->ops);
+	stream->capture_mode = mode;
+	stream->capture_thread = pthread_self();
+	stream->capture_broken = false;
+	captures_begun++;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *out)
+{
+	CUgraph graph;
+
+	ENTER(NEED_CONTEXT);
+	TRY(stream_resolve(&stream));
+	REQUIRE(stream->capture, CUDA_ERROR_ILLEGAL_STATE, "the stream is not capturing");
+	REQUIRE(stream->capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED ||
+			pthread_equal(stream->capture_thread, pthread_self()),
+		CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "another thread began the capture");
+	graph = stream->capture;
+	stream->capture = NULL;
+	captures_begun--;
+	*out = NULL;
+	if (stream->capture_broken) {
+		object_put(graph);
+		return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+	}
+	handle_open(graph, GRAPH, current_context(), NULL);
+	*out = graph;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph)
+{
+	ENTER(NEED_INIT);
+	TRY(handle_check(graph, GRAPH));
+	handle_close(graph);
+	return CUDA_SUCCESS;
+}
+
+static void exec_destroy(void *self)
+{
+	CUgraphExec exec = self;
+
+	object_put(exec->graph);
+	object_put(exec->last_launch);
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph, unsigned long long flags)
+{
+	ENTER(NEED_CONTEXT);
+	TRY(handle_check(graph, GRAPH));
+	REQUIRE_VALUE(exec && flags <= CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH);
+	*exec = object_new(sizeof(**exec), exec_destroy);
+	(*exec)->graph = object_get(graph);
+	handle_open(*exec, GRAPH_EXEC, graph->object.context, NULL);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec exec)
+{
+	ENTER(NEED_INIT);
+	TRY(handle_check(exec, GRAPH_EXEC));
+	handle_close(exec);
+	return CUDA_SUCCESS;
+}
+
+static CUresult run_graph(struct op *launch, CUcontext context)
+{
+	CUgraph graph = launch->held;
+	struct op *op;
+
+	STAILQ_FOREACH(op, &graph->ops, link)
+		TRY(op->run(op, context));
+	return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream)
+{
+	struct op *op;
+
+	ENTER(NEED_CONTEXT);
+	TRY(stream_resolve(&stream));
+	TRY(handle_check(exec, GRAPH_EXEC));
+	REQUIRE_VALUE(exec->object.context == current_context());
+	if (stream->capture)
+		return capture_break(stream, "a graph launch cannot be captured");
+	STAILQ_FOREACH(op, &exec->graph->ops, link)
+		REQUIRE(!op->module || handle_is(op->module, MODULE), CUDA_ERROR_INVALID_HANDLE,
+			"the module of one of the graph's kernels is unloaded");
+	op = op_new(sizeof(*op), run_graph);
+	op->held = object_get(exec->graph);
+	op->after = exec->last_launch;
+	exec->last_launch = object_get(op);
+	return stream_submit(stream, op);
+}

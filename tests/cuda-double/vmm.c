@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: MIT
+/* Virtual memory management. None of it belongs to a context. */
+#include <unistd.h>
+
+#include "driver.h"
+
+#define GRANULE ((size_t)2 << 20)
+
+struct reservation {
+	struct object object;
+	CUdeviceptr base;
+	size_t size;
+};
+
+static struct reservation *reservation_find(CUdeviceptr address)
+{
+	struct object *object;
+
+	LIST_FOREACH(object, &handles, link) {
+		struct reservation *reservation = (struct reservation *)object;
+
+		if (object->kind == RESERVATION && address - reservation->base < reservation->size)
+			return reservation;
+	}
+	return NULL;
+}
+
+bool reservation_bounds(CUdeviceptr address, CUdeviceptr *base, size_t *size)
+{
+	struct reservation *reservation = reservation_find(address);
+
+	if (!reservation)
+		return false;
+	*base = reservation->base;
+	*size = reservation->size;
+	return true;
+}
+
+static CUresult check_location(const CUmemLocation *location)
+{
+	REQUIRE_VALUE(location->type == CU_MEM_LOCATION_TYPE_DEVICE);
+	REQUIRE(device_exists(location->id), CUDA_ERROR_INVALID_DEVICE, "no such device");
+	REQUIRE(driver.devices[location->id].vmm, CUDA_ERROR_NOT_SUPPORTED,
+		"the device has no virtual memory management");
+	return CUDA_SUCCESS;
+}
+
+static CUresult check_properties(const CUmemAllocationProp *properties)
+{
+	REQUIRE_VALUE(properties && properties->type == CU_MEM_ALLOCATION_TYPE_PINNED);
+	REQUIRE_VALUE(!properties->requestedHandleTypes && !properties->win32HandleMetaData);
+	return check_location(&properties->location);
+}
+
+static CUresult check_whole_mappings(CUdeviceptr address, size_t size)
+{
+	REQUIRE_VALUE(size);
+	while (size) {
+		struct range *range = range_find(address, 1);
+
+		REQUIRE(range && range->type == RANGE_MAPPING && range->base == address &&
+				range->size <= size,
+			CUDA_ERROR_INVALID_VALUE, "the range is not made of whole mappings");
+		address += range->size;
+		size -= range->size;
+	}
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetAllocationGranularity(size_t *granularity, const CUmemAllocationProp *properties,
+				       CUmemAllocationGranularity_flags option)
+{
+	ENTER(NEED_INIT);
+	TRY(check_properties(properties));
+	REQUIRE_VALUE(option <= CU_MEM_ALLOC_GRANULARITY_RECOMMENDED);
+	*granularity = GRANULE;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr hint,
+			     unsigned long long flags)
+{
+	struct reservation *reservation;
+	CUdeviceptr base;
+
+	ENTER(NEED_INIT);
+	REQUIRE_VALUE(address && size && !flags && powerof2(alignment));
+	REQUIRE_VALUE(size % getpagesize() == 0 && hint % getpagesize() == 0);
+	base = addresses_reserve(size, MAX(alignment, GRANULE));
+	if (!base)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	reservation = object_new(sizeof(*reservation), NULL);
+	reservation->base = base;
+	reservation->size = size;
+	handle_open(reservation, RESERVATION, NULL, NULL);
+	*address = base;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemAddressFree(CUdeviceptr address, size_t size)
+{
+	struct reservation *reservation;
+
+	ENTER(NEED_INIT);
+	reservation = reservation_find(address);
+	REQUIRE_VALUE(reservation && reservation->base == address && reservation->size == size);
+	REQUIRE(!range_find(address, size), CUDA_ERROR_INVALID_VALUE, "the range is still mapped");
+	addresses_free(address, size);
+	handle_close(reservation);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
+		     const CUmemAllocationProp *properties, unsigned long long flags)
+{
+	struct physical *physical;
+
+	ENTER(NEED_INIT);
+	TRY(check_properties(properties));
+	REQUIRE_VALUE(handle && size && size % GRANULE == 0 && !flags);
+	TRY(driver.devices[properties->location.id].fault);
+	physical = physical_new(&driver.devices[properties->location.id], size);
+	if (!physical)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	handle_open(physical, PHYSICAL, NULL, NULL);
+	*handle = (uintptr_t)physical;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
+{
+	void *physical = (void *)(uintptr_t)handle;
+
+	ENTER(NEED_INIT);
+	TRY(handle_check(physical, PHYSICAL));
+	handle_close(physical);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset,
+		  CUmemGenericAllocationHandle handle, unsigned long long flags)
+{
+	struct physical *physical = (void *)(uintptr_t)handle;
+	struct range *range;
+	CUdeviceptr base;
+	size_t reserved;
+
+	ENTER(NEED_INIT);
+	TRY(handle_check(physical, PHYSICAL));
+	REQUIRE_VALUE(!offset && !flags && size && size <= physical->size);
+	REQUIRE_VALUE(address % GRANULE == 0 && size % GRANULE == 0);
+	REQUIRE(reservation_bounds(address, &base, &reserved) && size <= base + reserved - address,
+		CUDA_ERROR_INVALID_VALUE, "the range is not reserved");
+	REQUIRE(!range_find(address, size), CUDA_ERROR_INVALID_VALUE,
+		"the range is already mapped");
+	range = range_open(RANGE_MAPPING, address, size, physical->data);
+	range->physical = object_get(physical);
+	range->device = physical->device;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemUnmap(CUdeviceptr address, size_t size)
+{
+	struct range *range;
+
+	ENTER(NEED_INIT);
+	TRY(check_whole_mappings(address, size));
+	while ((range = range_find(address, size)))
+		handle_close(range);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc *access,
+			size_t count)
+{
+	struct range *range;
+
+	ENTER(NEED_INIT);
+	REQUIRE_VALUE(access && count == 1 && access->flags <= CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+	TRY(check_location(&access->location));
+	TRY(check_whole_mappings(address, size));
+	for (CUdeviceptr at = address; at < address + size; at += range->size) {
+		range = range_find(at, 1);
+		REQUIRE(range->device->ordinal == access->location.id, CUDA_ERROR_INVALID_DEVICE,
+			"the devices are not peers");
+		range->access[access->location.id] = access->flags;
+	}
+	return CUDA_SUCCESS;
+}
