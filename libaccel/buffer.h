@@ -3,6 +3,16 @@
 #define BUFFER_H
 
 #include "device.h"
+#include "pool/heap.h"
+
+enum buffer_kind {
+	BUFFER_POOLED,
+	BUFFER_UNCACHED,
+	BUFFER_FOREIGN
+};
+
+#define BUFFER_USE 1ull
+#define BUFFER_HOLD (1ull << 36)
 
 /*
  * A buffer has holders (the caller, graphs, exported tensors) and uses (unfinished work). It counts
@@ -15,7 +25,21 @@ struct accel_buffer {
 	uint64_t address;
 	size_t bytes;
 	bool read_only;
+
+	/* The rest is for the pool and buffer*.c alone. */
+	enum buffer_kind kind;
+	_Atomic uint64_t claims; /* BUFFER_HOLD for each holder, BUFFER_USE for each use */
+	struct range range; /* of an uncached buffer, only the size */
 };
+
+/* Returns the claims that are left. Whoever leaves none sees all the others' writes. */
+static inline uint64_t buffer_drop_claim(accel_buffer *buffer, uint64_t claim)
+{
+	return atomic_fetch_sub_explicit(&buffer->claims, claim, memory_order_acq_rel) - claim;
+}
+
+/* Ends a foreign buffer that has no claim left. */
+void buffer_destroy_foreign(accel_buffer *buffer);
 
 void buffer_hold(accel_buffer *buffer); /* accel_buffer_free() undoes it */
 /* The caller has a hold. */
@@ -29,6 +53,9 @@ accel_status buffer_check(const accel_buffer *buffer, const accel_device *device
 /* The same, and refuses a read-only one. */
 accel_status buffer_check_writable(const accel_buffer *buffer, const accel_device *device,
 				   size_t offset, size_t bytes);
+
+/* The size of a dense tensor. Refuses a bad dtype, a negative dimension and overflow. */
+accel_status tensor_bytes(const int64_t *shape, size_t rank, accel_dtype dtype, size_t *out);
 
 static inline struct backend_ref buffer_ref(const accel_buffer *buffer, size_t offset)
 {

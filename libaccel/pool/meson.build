@@ -1,0 +1,11 @@
+lib_sources += files(
+  '../buffer.c',
+  '../buffer_foreign.c',
+  'arena.c',
+  'block.c',
+  'budget.c',
+  'counters.c',
+  'heap.c',
+  'lock.c',
+  'pool.c',
+)

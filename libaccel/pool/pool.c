@@ -1,0 +1,326 @@
+// SPDX-License-Identifier: MIT
+/* The pool's life, and its buffers from allocation to reuse. */
+#include "base/text.h"
+#include "pool/state.h"
+#include "queue.h"
+
+#include <stdlib.h>
+
+/* A range's descriptor is a whole buffer, so that taking the range makes the buffer. */
+struct slab {
+	struct slab *next;
+	accel_buffer buffers[SLAB_RANGES];
+};
+
+accel_status pool_lock_stocked(struct pool *pool, struct heap *heap)
+{
+	struct slab *slab;
+
+	spin_lock(&pool->lock);
+	if (heap->spares && heap->spares->next)
+		return ACCEL_OK;
+	spin_unlock(&pool->lock);
+
+	slab = malloc(sizeof(*slab));
+	if (!slab)
+		return fail_no_host_memory();
+	for (size_t i = 0; i < SLAB_RANGES; i++)
+		slab->buffers[i] = (accel_buffer){ .device = pool->device, .kind = BUFFER_POOLED };
+	spin_lock(&pool->lock);
+	slab->next = pool->slabs;
+	pool->slabs = slab;
+	for (size_t i = SLAB_RANGES; i--;)
+		heap_put_spare(heap, &slab->buffers[i].range);
+	return ACCEL_OK;
+}
+
+/* Under lock. */
+static inline void make_live(struct pool *pool, accel_buffer *buffer, size_t bytes)
+{
+	buffer->bytes = bytes;
+	atomic_store_explicit(&buffer->claims, BUFFER_HOLD, memory_order_relaxed);
+	count_live(pool, bytes, buffer->range.size);
+	if (unlikely(!pool->buffers++))
+		device_get(pool->device);
+}
+
+/* Under lock. */
+static inline accel_buffer *buffer_at(struct pool *pool, struct range *range, size_t bytes)
+{
+	accel_buffer *buffer = container_of(range, accel_buffer, range);
+
+	buffer->memory = range->segment->memory;
+	buffer->address = buffer->memory->address + range->start;
+	make_live(pool, buffer, bytes);
+	return buffer;
+}
+
+/* NULL if the pool would have to grow. bytes is neither 0 nor above the largest allocation. */
+static inline accel_buffer *alloc_warm(struct pool *pool, size_t bytes)
+{
+	uint64_t size = align_up(bytes, POOL_ALIGNMENT);
+	struct heap *heap = pool_heap(pool, size);
+	accel_buffer *buffer = NULL;
+	struct range *range;
+
+	spin_lock(&pool->lock);
+	range = heap_find(heap, size);
+	if (unlikely(range && range->start + size > range->segment->solid))
+		range = pool->source->find(pool, range, size);
+	if (likely(range && heap->spares))
+		buffer = buffer_at(pool, heap_take(heap, range, size), bytes);
+	spin_unlock(&pool->lock);
+	return buffer;
+}
+
+static accel_status attempt_pooled(struct pool *pool, struct demand *demand)
+{
+	uint64_t size = align_up(demand->bytes, POOL_ALIGNMENT);
+	accel_status status = ACCEL_OK;
+	struct range *range;
+
+	pthread_mutex_lock(&pool->driver_lock);
+	demand->buffer = alloc_warm(pool, demand->bytes);
+	if (!demand->buffer)
+		status = pool->source->grow(pool, size, &demand->shortage, &range);
+	if (!demand->buffer && !status) {
+		spin_lock(&pool->lock);
+		demand->buffer = buffer_at(pool, range, demand->bytes);
+		spin_unlock(&pool->lock);
+	}
+	pthread_mutex_unlock(&pool->driver_lock);
+	return status;
+}
+
+static accel_status attempt_uncached(struct pool *pool, struct demand *demand)
+{
+	accel_buffer *buffer = malloc(sizeof(*buffer));
+	accel_status status;
+
+	if (!buffer)
+		return fail_no_host_memory();
+	*buffer = (accel_buffer){ .device = pool->device, .kind = BUFFER_UNCACHED };
+	buffer->range.size = align_up(demand->bytes, pool->page_bytes);
+	pthread_mutex_lock(&pool->driver_lock);
+	status = budget_obtain(pool, buffer->range.size, block_acquire, &buffer->memory,
+			       &demand->shortage);
+	pthread_mutex_unlock(&pool->driver_lock);
+	if (status) {
+		free(buffer);
+		return status;
+	}
+	buffer->address = buffer->memory->address;
+	spin_lock(&pool->lock);
+	make_live(pool, buffer, demand->bytes);
+	spin_unlock(&pool->lock);
+	demand->buffer = buffer;
+	return ACCEL_OK;
+}
+
+/* A spare descriptor, in no segment. */
+static accel_status alloc_empty(struct pool *pool, accel_buffer **out)
+{
+	struct heap *heap = pool_heap(pool, 0);
+	accel_status status = pool_lock_stocked(pool, heap);
+	accel_buffer *buffer;
+
+	if (status)
+		return status;
+	buffer = container_of(heap_add(heap, NULL, 0, 0), accel_buffer, range);
+	buffer->memory = NULL;
+	buffer->address = 0;
+	make_live(pool, buffer, 0);
+	spin_unlock(&pool->lock);
+	*out = buffer;
+	return ACCEL_OK;
+}
+
+static accel_status alloc_cold(accel_device *device, size_t bytes, enum buffer_kind kind,
+			       accel_buffer **out)
+{
+	struct demand demand = { .verb = "allocate", .bytes = bytes };
+	accel_status status = device_check(device);
+	struct pool *pool;
+
+	if (status)
+		return status;
+	if (!out)
+		return fail(ACCEL_ERR_INVALID, "the pointer for the new buffer is NULL");
+	pool = device->pool;
+	if (!bytes)
+		return alloc_empty(pool, out);
+	if (bytes > pool->max_bytes && bytes <= device->properties.total_bytes)
+		return fail(ACCEL_ERR_UNSUPPORTED,
+			    "%s: cannot allocate %s: the largest allocation is %s; use several",
+			    device->label, SIZE_TEXT(bytes), SIZE_TEXT(pool->max_bytes));
+
+	/* Only descriptors may have run out, which no limit refuses and no driver call delays. */
+	if (kind == BUFFER_POOLED && bytes <= pool->max_bytes) {
+		status = pool_lock_stocked(pool, pool_heap(pool, bytes));
+		if (status)
+			return status;
+		spin_unlock(&pool->lock);
+		demand.buffer = alloc_warm(pool, bytes);
+	}
+	demand.attempt = kind == BUFFER_POOLED ? attempt_pooled : attempt_uncached;
+	if (!demand.buffer)
+		status = demand_meet(pool, &demand);
+	if (!status)
+		*out = demand.buffer;
+	return status;
+}
+
+accel_status accel_buffer_alloc(accel_device *device, size_t bytes, accel_buffer **out)
+{
+	if (likely(device && out && !inherited(device->epoch) &&
+		   bytes - 1 < device->pool->max_bytes)) {
+		accel_buffer *buffer = alloc_warm(device->pool, bytes);
+
+		if (likely(buffer)) {
+			*out = buffer;
+			return ACCEL_OK;
+		}
+	}
+	return alloc_cold(device, bytes, BUFFER_POOLED, out);
+}
+
+accel_status accel_buffer_alloc_uncached(accel_device *device, size_t bytes, accel_buffer **out)
+{
+	return alloc_cold(device, bytes, BUFFER_UNCACHED, out);
+}
+
+/* Called with lock held, and drops it. The pool may be gone afterwards. */
+static inline void recycle_and_unlock(struct pool *pool, accel_buffer *buffer)
+{
+	struct range *range = &buffer->range;
+	bool last;
+
+	if (unlikely(buffer->kind == BUFFER_UNCACHED)) {
+		spin_unlock(&pool->lock);
+		block_release(pool, buffer->memory, range->size);
+		free(buffer);
+		spin_lock(&pool->lock);
+	} else if (unlikely(!range->size)) {
+		heap_put_spare(pool_heap(pool, 0), range);
+	} else {
+		heap_give(pool_heap(pool, range->size), range);
+	}
+	last = !--pool->buffers;
+	spin_unlock(&pool->lock);
+	if (unlikely(last))
+		device_put(pool->device);
+}
+
+/* The hold goes under lock, so a last use that ends meanwhile finds the bytes already pending. */
+void pool_drop_hold(accel_buffer *buffer)
+{
+	struct pool *pool = buffer->device->pool;
+	uint64_t left = 0;
+
+	spin_lock(&pool->lock);
+	/* Only a holder adds claims, so nobody can race with the only one. */
+	if (unlikely(atomic_load_explicit(&buffer->claims, memory_order_acquire) != BUFFER_HOLD))
+		left = buffer_drop_claim(buffer, BUFFER_HOLD);
+	if (likely(left < BUFFER_HOLD))
+		uncount_live(pool, buffer->bytes, buffer->range.size);
+	if (likely(!left)) {
+		recycle_and_unlock(pool, buffer);
+		return;
+	}
+	if (left < BUFFER_HOLD)
+		pool->pending += buffer->range.size;
+	spin_unlock(&pool->lock);
+}
+
+void pool_retire(accel_buffer *buffer)
+{
+	struct pool *pool = buffer->device->pool;
+
+	spin_lock(&pool->lock);
+	pool->pending -= buffer->range.size;
+	recycle_and_unlock(pool, buffer);
+}
+
+struct imports *pool_imports(struct pool *pool)
+{
+	return &pool->imports;
+}
+
+/* Another process is short of memory. */
+static void shed_cache(void *data)
+{
+	struct pool *pool = data;
+	uint64_t cached, floor;
+
+	queues_reclaim(pool->device, 0);
+	pthread_mutex_lock(&pool->driver_lock);
+	spin_lock(&pool->lock);
+	cached = cached_bytes(pool);
+	floor = pool->cache_floor;
+	spin_unlock(&pool->lock);
+	if (cached > floor)
+		pool->source->trim(pool, align_down(cached - floor, pool->page_bytes));
+	pthread_mutex_unlock(&pool->driver_lock);
+}
+
+static accel_status read_limit(uint64_t *limit)
+{
+	accel_status status;
+	char text[128];
+
+	*limit = ACCEL_NO_LIMIT;
+	if (!env_read("ACCEL_MEMORY_LIMIT", text, sizeof(text)))
+		return ACCEL_OK;
+	status = accel_size_parse(text, limit);
+	return status ? fail_within(status, "ACCEL_MEMORY_LIMIT") : ACCEL_OK;
+}
+
+accel_status pool_create(accel_device *device, struct pool **out)
+{
+	const accel_device_properties *properties = &device->properties;
+	accel_status status;
+	struct pool *pool;
+	uint64_t limit;
+
+	status = read_limit(&limit);
+	if (status)
+		return status;
+	pool = aligned_alloc(_Alignof(struct pool), sizeof(*pool));
+	if (!pool)
+		return fail_no_host_memory();
+	memset(pool, 0, sizeof(*pool));
+	pool->device = device;
+	pool->source = device->backend->can_map ? &arena_source : &block_source;
+	pool->published = link_live_bytes(device->link);
+	pool->page_bytes = device->backend->page_bytes;
+	pool->max_bytes = MIN(properties->max_allocation_bytes, HEAP_MAX_BYTES / 2);
+	pool->limit = limit;
+	pthread_mutex_init(&pool->driver_lock, NULL);
+	pthread_mutex_init(&pool->imports.lock, NULL);
+
+	status = link_watch_pressure(device->link, shed_cache, pool);
+	if (status) {
+		free(pool);
+		return status;
+	}
+	if (limit != ACCEL_NO_LIMIT)
+		link_publish_limit(device->link, limit);
+	*out = pool;
+	return ACCEL_OK;
+}
+
+void pool_destroy(struct pool *pool)
+{
+	struct slab *slab, *next;
+
+	link_unwatch_pressure(pool->device->link);
+	pool->source->trim(pool, UINT64_MAX);
+	budget_return(pool, pool->charged, 0);
+	for (slab = pool->slabs; slab; slab = next) {
+		next = slab->next;
+		free(slab);
+	}
+	pthread_mutex_destroy(&pool->imports.lock);
+	pthread_mutex_destroy(&pool->driver_lock);
+	free(pool);
+}

@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: MIT */
+/* What the pool's files share. */
+#ifndef POOL_STATE_H
+#define POOL_STATE_H
+
+#include "buffer.h"
+#include "link/link.h"
+#include "pool/lock.h"
+#include "pool/pool.h"
+#include "pool/tuning.h"
+
+/* A block from the driver, or an arena: address space whose pages come and go. */
+struct segment {
+	struct backend_memory *memory;
+	uint64_t bytes;
+	uint64_t solid; /* every offset below it has memory */
+	LIST_ENTRY(segment) entry;
+	/* Arenas only. */
+	uint64_t top; /* no page from this one up has ever been mapped */
+	uint64_t *mapped; /* a bit for each page; written under both locks */
+	uint64_t *leaving; /* pages about to be unmapped; under driver_lock */
+};
+
+struct gauge {
+	uint64_t now, peak;
+};
+
+enum {
+	HEAP_SMALL,
+	HEAP_LARGE,
+	NUM_HEAPS
+};
+
+/*
+ * driver_lock is taken before lock. It serialises growing and trimming, so that lock is never held
+ * across a call to the driver, the link or malloc(). Neither is held while waiting for a queue.
+ */
+struct pool {
+	/* Constant. */
+	accel_device *device;
+	const struct source *source;
+	_Atomic uint64_t *published;
+	uint64_t page_bytes;
+	uint64_t max_bytes; /* of one buffer */
+
+	_Alignas(CACHE_LINE) struct spinlock lock;
+	/* Under lock. */
+	uint64_t buffers; /* live or pending; while there are any, the pool holds its device */
+	struct gauge requested, allocated;
+	uint64_t pending; /* freed, and still in use */
+	struct gauge reserved;
+	uint64_t charged;
+	uint64_t limit, cache_floor;
+	uint64_t blocks; /* allocations held from the driver */
+	uint64_t num_device_allocs, num_device_frees, num_ooms;
+	struct slab *slabs;
+	struct heap heaps[NUM_HEAPS];
+
+	pthread_mutex_t driver_lock;
+	LIST_HEAD(, segment) arenas; /* under driver_lock */
+
+	struct imports imports;
+};
+
+/* Why the pool could not grow. */
+struct shortage {
+	enum {
+		SHORT_OF_NOTHING,
+		SHORT_OF_LIMIT,
+		SHORT_OF_SHARE,
+		SHORT_OF_DEVICE
+	} of;
+	uint64_t excess; /* how much would have to go; a guess if the driver refused */
+	struct link_refusal refusal;
+};
+
+/* Where the heaps' memory comes from. */
+struct source {
+	/* Under lock. A free range to use without growing, given that best will not do; or NULL. */
+	struct range *(*find)(struct pool *pool, struct range *best, uint64_t size);
+	/* Under driver_lock. Takes a range, with new memory behind it. */
+	accel_status (*grow)(struct pool *pool, uint64_t size, struct shortage *shortage,
+			     struct range **out);
+	/* Under driver_lock. Gives back at least this much idle memory, or all; returns how much.
+	 */
+	uint64_t (*trim)(struct pool *pool, uint64_t bytes);
+};
+
+extern const struct source arena_source, block_source;
+
+static inline struct heap *pool_heap(struct pool *pool, uint64_t size)
+{
+	return &pool->heaps[size > SMALL_BYTES ? HEAP_LARGE : HEAP_SMALL];
+}
+
+static inline void gauge_add(struct gauge *gauge, uint64_t bytes)
+{
+	gauge->now += bytes;
+	gauge->peak = MAX(gauge->peak, gauge->now);
+}
+
+/* Under lock. */
+static inline void count_live(struct pool *pool, uint64_t requested, uint64_t allocated)
+{
+	gauge_add(&pool->requested, requested);
+	gauge_add(&pool->allocated, allocated);
+	atomic_store_explicit(pool->published, pool->allocated.now, memory_order_relaxed);
+}
+
+static inline void uncount_live(struct pool *pool, uint64_t requested, uint64_t allocated)
+{
+	pool->requested.now -= requested;
+	pool->allocated.now -= allocated;
+	atomic_store_explicit(pool->published, pool->allocated.now, memory_order_relaxed);
+}
+
+static inline uint64_t cached_bytes(const struct pool *pool)
+{
+	return pool->reserved.now - pool->allocated.now - pool->pending;
+}
+
+/* Takes lock, with two spare descriptors in the heap. On failure it is not taken. */
+accel_status pool_lock_stocked(struct pool *pool, struct heap *heap);
+
+/* A call to the driver for bytes of memory. */
+typedef accel_status (*acquire_fn)(struct pool *pool, uint64_t bytes, void *data);
+
+/*
+ * Under driver_lock. Calls acquire, unless it is NULL, within every budget, and counts the bytes as
+ * reserved. shortage tells a refusal from any other failure.
+ */
+accel_status budget_try(struct pool *pool, uint64_t bytes, acquire_fn acquire, void *data,
+			struct shortage *shortage);
+/* The same, trimming idle memory to make room. */
+accel_status budget_obtain(struct pool *pool, uint64_t bytes, acquire_fn acquire, void *data,
+			   struct shortage *shortage);
+/* Memory has gone back to the driver, in this many calls. */
+void budget_return(struct pool *pool, uint64_t bytes, uint64_t calls);
+
+/* An acquire_fn for one allocation; data is where to store its struct backend_memory pointer. */
+accel_status block_acquire(struct pool *pool, uint64_t bytes, void *data);
+void block_release(struct pool *pool, struct backend_memory *memory, uint64_t bytes);
+
+/* Something that needs memory. attempt is called with no lock held. */
+struct demand {
+	const char *verb;
+	uint64_t bytes;
+	accel_status (*attempt)(struct pool *pool, struct demand *demand);
+	struct shortage shortage;
+	accel_buffer *buffer;
+};
+
+/* Attempts it until it is met, or no remedy is left. */
+accel_status demand_meet(struct pool *pool, struct demand *demand);
+
+#endif

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/* The pool's tuning constants, each with its reason. */
+#ifndef POOL_TUNING_H
+#define POOL_TUNING_H
+
+#include "base/clock.h"
+#include "base/util.h"
+
+/* What CUDA promises, and the most that Vulkan may ask of a storage buffer. */
+#define POOL_ALIGNMENT 256ull
+
+/* Ranges of one size class that a search compares: nearly best fit, in constant time. */
+#define FIT_CANDIDATES 8
+/* Descriptors per call to malloc(). */
+#define SLAB_RANGES 256
+
+/* Buffers up to this size live apart, so that one of them never pins the room of a large one. */
+#define SMALL_BYTES (1 * MiB)
+/* Growth comes in whole huge pages while budgets allow. */
+#define GROWTH_BYTES (2 * MiB)
+
+/* Address space per reservation, at the most: sanitizers leave a process about 1 TiB. */
+#define ARENA_MAX_BYTES (256 * GiB)
+/* Free ranges to look through for mapped pages, before mapping more. */
+#define MAPPED_CANDIDATES 32
+
+/* Before a refusal: for work on the device, for other processes, and for a dead one's memory. */
+#define PENDING_WAIT_NS (2 * NS_PER_S)
+#define PRESSURE_WAIT_NS (250 * NS_PER_MS)
+#define DRIVER_RETRY_NS (100 * NS_PER_MS)
+/* Those waits try again after this long, then twice as long each time. */
+#define FIRST_RETRY_NS (250 * NS_PER_US)
+
+/*
+ * A thread that finds the lock taken stays away for a while, and the holder runs a burst with the
+ * bookkeeping in its own cache. One that has spun for long sleeps: the holder has been preempted.
+ */
+#define LOCK_FIRST_BACKOFF_NS 500
+#define LOCK_MAX_BACKOFF_NS (8 * NS_PER_US)
+#define LOCK_SPIN_NS (100 * NS_PER_US)
+#define LOCK_SLEEP_NS (20 * NS_PER_US)
+
+#endif
