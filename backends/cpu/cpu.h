@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef CPU_H
+#define CPU_H
+
+#include "backend.h"
+#include "base/process.h"
+
+#include <hwloc.h>
+
+struct cpu_device {
+	struct backend_device base;
+	hwloc_topology_t topology;
+	hwloc_cpuset_t cpus;
+	hwloc_const_nodeset_t nodes; /* NULL where memory needs no binding */
+	unsigned int threads; /* how many may run at once */
+	struct crew *crew;
+};
+
+static inline struct cpu_device *to_cpu_device(struct backend_device *device)
+{
+	return container_of(device, struct cpu_device, base);
+}
+
+/* memory.c */
+accel_status cpu_alloc(struct backend_device *device, enum backend_memory_kind kind, uint64_t bytes,
+		       struct backend_memory **out);
+accel_status cpu_reserve(struct backend_device *device, uint64_t bytes,
+			 struct backend_memory **out);
+accel_status cpu_map(struct backend_device *device, struct backend_memory *memory, uint64_t offset,
+		     uint64_t bytes);
+void cpu_unmap(struct backend_device *device, struct backend_memory *memory, uint64_t offset,
+	       uint64_t bytes);
+accel_status cpu_import_host(struct backend_device *device, void *data, uint64_t bytes,
+			     bool read_only, struct backend_memory **out);
+accel_status cpu_import_dmabuf(struct backend_device *device, int fd, uint64_t bytes,
+			       struct backend_memory **out);
+accel_status cpu_wrap(struct backend_device *device, const accel_native_buffer *native,
+		      struct backend_memory **out);
+void cpu_free(struct backend_device *device, struct backend_memory *memory);
+
+/* command.c: a command is a row of units, which may run in any order and on any thread. */
+struct backend_graph {
+	size_t count;
+	struct command commands[];
+};
+
+uint64_t command_units(const struct command *command);
+void command_run(const struct command *command, uint64_t first, uint64_t count);
+
+accel_status cpu_kernel_create(struct backend_device *device, const accel_kernel_spec *spec,
+			       const uint32_t *constants, struct backend_kernel **out);
+void cpu_kernel_destroy(struct backend_device *device, struct backend_kernel *kernel);
+accel_status cpu_graph_create(struct backend_device *device, const struct command *commands,
+			      size_t count, struct backend_graph **out);
+void cpu_graph_destroy(struct backend_device *device, struct backend_graph *graph);
+accel_status cpu_timer_create(struct backend_device *device, struct backend_timer **out);
+void cpu_timer_destroy(struct backend_device *device, struct backend_timer *timer);
+accel_status cpu_timer_elapsed(struct backend_device *device, struct backend_timer *start,
+			       struct backend_timer *end, int64_t *ns);
+
+/* stream.c: the streams, and the crew of threads that runs them. */
+accel_status crew_create(struct cpu_device *device, struct crew **out);
+void crew_destroy(struct crew *crew);
+
+accel_status cpu_stream_create(struct backend_device *device, struct backend_stream **out);
+void cpu_stream_destroy(struct backend_stream *stream);
+accel_status cpu_submit(struct backend_stream *stream, const struct command *command);
+accel_status cpu_mark(struct backend_stream *stream, uint64_t position);
+accel_status cpu_wait(struct backend_stream *stream, uint64_t position, int64_t deadline,
+		      uint64_t *done);
+
+#endif

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: MIT
+#include "cpu.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* On x86-64, and on arm64 with 4 KiB pages. */
+#define HUGE_PAGE_BYTES (2 * MiB)
+
+struct cpu_memory {
+	struct backend_memory base;
+	void *mapping; /* NULL for the caller's own memory */
+	uint64_t mapping_bytes;
+};
+
+static struct cpu_memory *to_cpu_memory(struct backend_memory *memory)
+{
+	return container_of(memory, struct cpu_memory, base);
+}
+
+/* Takes the mapping over, even if it fails. */
+static accel_status memory_create(void *data, uint64_t bytes, void *mapping, uint64_t mapping_bytes,
+				  struct backend_memory **out)
+{
+	struct cpu_memory *memory = malloc(sizeof(*memory));
+
+	if (!memory) {
+		if (mapping)
+			munmap(mapping, mapping_bytes);
+		return fail_no_host_memory();
+	}
+	*memory = (struct cpu_memory){
+		.base = { .address = (uintptr_t)data, .bytes = bytes, .host = data },
+		.mapping = mapping,
+		.mapping_bytes = mapping_bytes,
+	};
+	*out = &memory->base;
+	return ACCEL_OK;
+}
+
+accel_status cpu_reserve(struct backend_device *device, uint64_t bytes, struct backend_memory **out)
+{
+	/* Huge pages need an aligned start. */
+	uint64_t align = bytes >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : 1;
+	uint64_t span = bytes + align - 1;
+	void *mapping = mmap(NULL, span, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	(void)device;
+	if (mapping == MAP_FAILED)
+		return fail(ACCEL_ERR_NO_MEMORY, "cannot reserve %s of address space: %m",
+			    SIZE_TEXT(bytes));
+	return memory_create((void *)(uintptr_t)align_up((uintptr_t)mapping, align), bytes, mapping,
+			     span, out);
+}
+
+accel_status cpu_map(struct backend_device *base, struct backend_memory *memory, uint64_t offset,
+		     uint64_t bytes)
+{
+	struct cpu_device *device = to_cpu_device(base);
+	char *start = (char *)memory->host + offset;
+
+	if (device->nodes && hwloc_set_area_membind(device->topology, start, bytes, device->nodes,
+						    HWLOC_MEMBIND_BIND,
+						    HWLOC_MEMBIND_BYNODESET | HWLOC_MEMBIND_STRICT))
+		return fail_errno("cannot bind memory to the socket (\"cpu\" needs no binding)");
+	/* This is where the commit limit and RLIMIT_DATA are charged. */
+	if (mprotect(start, bytes, PROT_READ | PROT_WRITE))
+		return fail(ACCEL_ERR_NO_MEMORY, "the OS refuses %s more: %m", SIZE_TEXT(bytes));
+	madvise(start, bytes, MADV_HUGEPAGE);
+	return ACCEL_OK;
+}
+
+void cpu_unmap(struct backend_device *device, struct backend_memory *memory, uint64_t offset,
+	       uint64_t bytes)
+{
+	char *start = (char *)memory->host + offset;
+
+	(void)device;
+	/* A new mapping also returns the commit charge, but fails at vm.max_map_count. */
+	if (mmap(start, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+	    MAP_FAILED)
+		madvise(start, bytes, MADV_DONTNEED);
+}
+
+void cpu_free(struct backend_device *device, struct backend_memory *base)
+{
+	struct cpu_memory *memory = to_cpu_memory(base);
+
+	(void)device;
+	if (memory->mapping)
+		munmap(memory->mapping, memory->mapping_bytes);
+	free(memory);
+}
+
+accel_status cpu_alloc(struct backend_device *device, enum backend_memory_kind kind, uint64_t bytes,
+		       struct backend_memory **out)
+{
+	uint64_t whole_pages = align_up(bytes, getpagesize());
+	struct backend_memory *memory;
+	accel_status status;
+
+	(void)kind;
+	status = cpu_reserve(device, whole_pages, &memory);
+	if (status)
+		return status;
+	status = cpu_map(device, memory, 0, whole_pages);
+	if (status) {
+		cpu_free(device, memory);
+		return status;
+	}
+	memory->bytes = bytes;
+	*out = memory;
+	return ACCEL_OK;
+}
+
+accel_status cpu_import_host(struct backend_device *device, void *data, uint64_t bytes,
+			     bool read_only, struct backend_memory **out)
+{
+	(void)device;
+	(void)read_only;
+	return memory_create(data, bytes, NULL, 0, out);
+}
+
+accel_status cpu_import_dmabuf(struct backend_device *device, int fd, uint64_t bytes,
+			       struct backend_memory **out)
+{
+	void *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	(void)device;
+	if (data == MAP_FAILED)
+		return fail(ACCEL_ERR_UNSUPPORTED,
+			    "the dma-buf cannot be mapped for reading and writing: %m");
+	return memory_create(data, bytes, data, bytes, out);
+}
+
+accel_status cpu_wrap(struct backend_device *device, const accel_native_buffer *native,
+		      struct backend_memory **out)
+{
+	return cpu_import_host(device, (void *)(uintptr_t)native->address, native->bytes, false,
+			       out);
+}

@@ -1,0 +1,1 @@
+lib_sources += files('command.c', 'device.c', 'memory.c', 'stream.c')
