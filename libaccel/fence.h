@@ -3,15 +3,9 @@
 #ifndef FENCE_H
 #define FENCE_H
 
-#include "base/util.h"
+#include "link/interrupt.h"
 
 #include <accel/accel.h>
-
-/* Lets one thread end another's wait: it sets raised, then makes the eventfd readable. */
-struct interrupt {
-	atomic_bool raised;
-	int eventfd;
-};
 
 enum fence_role {
 	FENCE_WAITER,
