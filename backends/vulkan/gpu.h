@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: MIT */
+/* An open Vulkan device, and the objects that the backend's files share. */
+#ifndef VULKAN_GPU_H
+#define VULKAN_GPU_H
+
+#include "driver.h"
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+/*
+ * Streams on one hardware queue wait for each other at every barrier, so they are spread over
+ * several. Each costs driver memory, and time when the device is opened.
+ */
+#define MAX_HARDWARE_QUEUES 4
+
+/* clang-format off */
+#define DEVICE_FUNCTIONS(X) \
+	X(AllocateCommandBuffers) \
+	X(AllocateMemory) \
+	X(BeginCommandBuffer) \
+	X(BindBufferMemory) \
+	X(CmdBindPipeline) \
+	X(CmdCopyBuffer) \
+	X(CmdDispatch) \
+	X(CmdFillBuffer) \
+	X(CmdPipelineBarrier) \
+	X(CmdPushConstants) \
+	X(CmdResetQueryPool) \
+	X(CmdWriteTimestamp) \
+	X(CreateBuffer) \
+	X(CreateCommandPool) \
+	X(CreateComputePipelines) \
+	X(CreatePipelineLayout) \
+	X(CreateQueryPool) \
+	X(CreateSemaphore) \
+	X(CreateShaderModule) \
+	X(DestroyBuffer) \
+	X(DestroyCommandPool) \
+	X(DestroyDevice) \
+	X(DestroyPipeline) \
+	X(DestroyPipelineLayout) \
+	X(DestroyQueryPool) \
+	X(DestroySemaphore) \
+	X(DestroyShaderModule) \
+	X(EndCommandBuffer) \
+	X(FreeCommandBuffers) \
+	X(FreeMemory) \
+	X(GetBufferDeviceAddress) \
+	X(GetBufferMemoryRequirements2) \
+	X(GetDeviceQueue) \
+	X(GetMemoryFdPropertiesKHR) \
+	X(GetMemoryHostPointerPropertiesEXT) \
+	X(GetQueryPoolResults) \
+	X(GetSemaphoreCounterValue) \
+	X(MapMemory) \
+	X(QueueSubmit) \
+	X(WaitSemaphores)
+/* clang-format on */
+
+struct hardware_queue {
+	VkQueue handle;
+	pthread_mutex_t lock; /* held to submit */
+	unsigned int num_streams; /* under the device's lock */
+};
+
+struct gpu {
+	struct backend_device base;
+	VkDevice handle;
+	DEVICE_FUNCTIONS(DECLARE_FUNCTION)
+
+	struct physical physical;
+	uint32_t timestamp_bits;
+	VkPipelineLayout layout; /* of every kernel: push constants and nothing else */
+	struct backend_memory *byte_values; /* 0 to 255, since Vulkan fills only whole words */
+	atomic_uint num_allocations;
+	atomic_bool lost;
+
+	uint32_t num_queues;
+	struct hardware_queue queues[MAX_HARDWARE_QUEUES];
+
+	pthread_mutex_t lock;
+	SLIST_HEAD(, timer_block) timer_blocks;
+	SLIST_HEAD(, backend_timer) idle_timers;
+};
+
+struct backend_kernel {
+	VkPipeline pipeline;
+};
+
+struct backend_timer {
+	VkQueryPool pool;
+	uint32_t query;
+	SLIST_ENTRY(backend_timer) idle;
+};
+
+struct backend_graph {
+	VkCommandPool pool;
+	VkCommandBuffer commands;
+	VkPipelineStageFlags last_stage;
+};
+
+/* Records commands so that each sees the writes of those before it. */
+struct recorder {
+	struct gpu *gpu;
+	VkCommandBuffer commands;
+	VkPipeline bound;
+	VkPipelineStageFlags last_stage; /* of the command to order after, or 0 if there is none */
+};
+
+static inline struct gpu *to_gpu(struct backend_device *device)
+{
+	return container_of(device, struct gpu, base);
+}
+
+/* The status of a call on the device. Remembers a loss, which drivers need not report again. */
+static inline accel_status gpu_check(struct gpu *gpu, VkResult result, const char *call)
+{
+	if (likely(result == VK_SUCCESS))
+		return ACCEL_OK;
+	if (result == VK_ERROR_DEVICE_LOST)
+		atomic_store(&gpu->lost, true);
+	return fail_vulkan(result, call);
+}
+
+#define gpu_call(gpu, name, ...) gpu_check(gpu, (gpu)->name((gpu)->handle, __VA_ARGS__), "vk" #name)
+
+accel_status vulkan_free_bytes(struct backend_device *device, uint64_t *out);
+accel_status vulkan_alloc(struct backend_device *device, enum backend_memory_kind kind,
+			  uint64_t bytes, struct backend_memory **out);
+accel_status vulkan_import_host(struct backend_device *device, void *data, uint64_t bytes,
+				bool read_only, struct backend_memory **out);
+accel_status vulkan_import_dmabuf(struct backend_device *device, int fd, uint64_t bytes,
+				  struct backend_memory **out);
+accel_status vulkan_wrap(struct backend_device *device, const accel_native_buffer *native,
+			 struct backend_memory **out);
+void vulkan_free(struct backend_device *device, struct backend_memory *memory);
+
+accel_status vulkan_command_pool(struct gpu *gpu, VkCommandPoolCreateFlags flags,
+				 VkCommandPool *out);
+accel_status vulkan_command_buffer(struct gpu *gpu, VkCommandPool pool, VkCommandBuffer *out);
+accel_status recorder_begin(struct recorder *recorder, VkCommandBuffer commands,
+			    VkCommandBufferUsageFlags usage);
+/* Any command but a graph. Only a native one can fail. */
+accel_status recorder_add(struct recorder *recorder, const struct command *command);
+/* Makes all writes visible to the host, and ends the command buffer. */
+VkResult recorder_end(struct recorder *recorder);
+accel_status vulkan_graph_create(struct backend_device *device, const struct command *commands,
+				 size_t count, struct backend_graph **out);
+void vulkan_graph_destroy(struct backend_device *device, struct backend_graph *graph);
+
+accel_status vulkan_stream_create(struct backend_device *device, struct backend_stream **out);
+void vulkan_stream_destroy(struct backend_stream *base);
+accel_status vulkan_submit(struct backend_stream *base, const struct command *command);
+accel_status vulkan_mark(struct backend_stream *base, uint64_t position);
+accel_status vulkan_wait(struct backend_stream *base, uint64_t position, int64_t deadline,
+			 uint64_t *done);
+
+/* Refuses what would be undefined in a driver and is a likely mistake. It is no validator. */
+accel_status vulkan_check_spirv(const struct physical *physical, const accel_kernel_spec *spec);
+accel_status vulkan_kernel_create(struct backend_device *device, const accel_kernel_spec *spec,
+				  const uint32_t *constants, struct backend_kernel **out);
+void vulkan_kernel_destroy(struct backend_device *device, struct backend_kernel *kernel);
+
+accel_status vulkan_timer_create(struct backend_device *device, struct backend_timer **out);
+void vulkan_timer_destroy(struct backend_device *device, struct backend_timer *timer);
+accel_status vulkan_timer_elapsed(struct backend_device *device, struct backend_timer *start,
+				  struct backend_timer *end, int64_t *ns);
+void vulkan_timers_close(struct gpu *gpu);
+
+#endif

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: MIT
+#include "gpu.h"
+
+#include <stdlib.h>
+
+static accel_status create_pipeline(struct gpu *gpu, VkShaderModule module,
+				    const uint32_t *constants, uint32_t count, VkPipeline *out)
+{
+	VkSpecializationMapEntry entries[ACCEL_MAX_CONSTANTS];
+	const VkSpecializationInfo specialization = { count, entries, count * sizeof(*constants),
+						      constants };
+	const VkComputePipelineCreateInfo info = {
+		.sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+		.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+		.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT,
+		.stage.module = module,
+		.stage.pName = "main",
+		.stage.pSpecializationInfo = count ? &specialization : NULL,
+		.layout = gpu->layout,
+	};
+
+	for (uint32_t i = 0; i < count; i++)
+		entries[i] = (VkSpecializationMapEntry){ i, i * sizeof(*constants),
+							 sizeof(*constants) };
+	return gpu_call(gpu, CreateComputePipelines, VK_NULL_HANDLE, 1, &info, NULL, out);
+}
+
+accel_status vulkan_kernel_create(struct backend_device *device, const accel_kernel_spec *spec,
+				  const uint32_t *constants, struct backend_kernel **out)
+{
+	const VkShaderModuleCreateInfo info = {
+		.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+		.codeSize = spec->spirv_size,
+		.pCode = spec->spirv,
+	};
+	struct gpu *gpu = to_gpu(device);
+	struct backend_kernel *kernel;
+	VkShaderModule module;
+	accel_status status;
+
+	status = vulkan_check_spirv(&gpu->physical, spec);
+	if (status)
+		return status;
+	kernel = malloc(sizeof(*kernel));
+	if (!kernel)
+		return fail_no_host_memory();
+	status = gpu_call(gpu, CreateShaderModule, &info, NULL, &module);
+	if (status)
+		goto free_kernel;
+
+	status = create_pipeline(gpu, module, constants, spec->num_constants, &kernel->pipeline);
+	gpu->DestroyShaderModule(gpu->handle, module, NULL);
+	if (status)
+		goto free_kernel;
+	*out = kernel;
+	return ACCEL_OK;
+
+free_kernel:
+	free(kernel);
+	return status;
+}
+
+void vulkan_kernel_destroy(struct backend_device *device, struct backend_kernel *kernel)
+{
+	struct gpu *gpu = to_gpu(device);
+
+	gpu->DestroyPipeline(gpu->handle, kernel->pipeline, NULL);
+	free(kernel);
+}

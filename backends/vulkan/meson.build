@@ -1,0 +1,16 @@
+have_vulkan = cc.has_header_symbol('vulkan/vulkan_core.h', 'VK_API_VERSION_1_3',
+                                   required: get_option('vulkan'))
+if have_vulkan
+  lib_args += '-DHAVE_VULKAN'
+  lib_sources += files(
+    'device.c',
+    'driver.c',
+    'kernel.c',
+    'memory.c',
+    'physical.c',
+    'record.c',
+    'spirv.c',
+    'stream.c',
+    'timer.c',
+  )
+endif
