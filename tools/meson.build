@@ -1,3 +1,5 @@
+subdir('trace')
+
 tool_deps = [libaccel_dep]
 foreach name : ['json-c', 'libdrm', 'pciaccess', 'libevent_core', 'libevent_extra']
   tool_deps += dependency(name, required: get_option('tools'))

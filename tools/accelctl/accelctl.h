@@ -11,6 +11,7 @@
 
 extern const struct command list_command;
 extern const struct command info_command;
+extern const struct command replay_command;
 
 const char *kind_name(accel_device_kind kind);
 const char *link_name(accel_link_type link);

@@ -6,6 +6,7 @@
 static const struct command *const commands[] = {
 	&list_command,
 	&info_command,
+	&replay_command,
 };
 
 /* The rest of a command's name if word is its first word, else NULL. */
