@@ -2,7 +2,12 @@ lib_sources += files(
   'base/error.c',
   'base/process.c',
   'base/text.c',
+  'fence.c',
+  'fence_wait.c',
+  'node.c',
+  'region.c',
 )
+subdir('link')
 
 version_script = meson.current_source_dir() / 'libaccel.map'
 

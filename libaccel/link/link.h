@@ -12,6 +12,10 @@ accel_status link_locate(accel_device_properties *properties);
 /* Opens what link_locate() found. */
 accel_status link_open(const accel_device_properties *properties, struct link **out);
 void link_close(struct link *link);
+/* The client's node, or -1 on the embedded link. */
+int link_fd(const struct link *link);
+/* Where the device's regions belong, or -1. */
+int link_numa_node(const struct link *link);
 
 /* Which shared limit refused a reservation. */
 struct link_refusal {
@@ -45,5 +49,7 @@ bool link_request_memory(struct link *link, uint64_t bytes, bool driver_full, in
 accel_status link_watch_pressure(struct link *link, void (*shed)(void *data), void *data);
 /* Returns once shed is not running and will not run again. */
 void link_unwatch_pressure(struct link *link);
+/* Frees what idle memory it can for a pin, this process's included. False if that cannot help. */
+bool link_make_room_to_pin(struct link *link, uint64_t bytes, int64_t deadline);
 
 #endif

@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: MIT
+#include "base/error.h"
+#include "link/nodes.h"
+#include "link/timeline.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+_Static_assert(sizeof(struct timeline_page) == sizeof(struct kaccel_fence_page) &&
+		       offsetof(struct timeline_page, wake_at) ==
+			       offsetof(struct kaccel_fence_page, wake_at) &&
+		       offsetof(struct timeline_page, error) ==
+			       offsetof(struct kaccel_fence_page, error),
+	       "the two views of a fence's page differ");
+
+/* The module reports a death in the page's error. */
+static const atomic_uint immortal;
+
+static accel_status open_handle(int fence, int *fd)
+{
+	struct kaccel_open open = { 0 };
+	int handle = module_call(fence, KACCEL_IOC_FENCE_OPEN, &open);
+
+	if (handle < 0 && errno == ENOSPC)
+		return fail(ACCEL_ERR_NO_MEMORY, "the fence already has %d handles: close some",
+			    KACCEL_MAX_HANDLES);
+	if (handle < 0)
+		return fail_errno("cannot open a handle of the fence");
+	*fd = handle;
+	return ACCEL_OK;
+}
+
+/* Closes the fd if it fails. */
+static accel_status map_page(struct timeline *timeline)
+{
+	int protection = timeline->owner ? PROT_READ | PROT_WRITE : PROT_READ;
+	void *page = mmap(NULL, sizeof(*timeline->page), protection, MAP_SHARED, timeline->fd, 0);
+
+	if (page == MAP_FAILED) {
+		accel_status status = fail_errno("cannot map the fence");
+
+		close(timeline->fd);
+		return status;
+	}
+	timeline->page = page;
+	timeline->life = &immortal;
+	return ACCEL_OK;
+}
+
+static accel_status module_create(struct timeline *timeline, int client)
+{
+	struct kaccel_fence_create create = { 0 };
+
+	timeline->fd = module_call(client, KACCEL_IOC_FENCE_CREATE, &create);
+	if (timeline->fd < 0 && errno == ENOSPC)
+		return fail(ACCEL_ERR_NO_MEMORY, "this process already has %d fences: close some",
+			    KACCEL_MAX_FENCES);
+	if (timeline->fd < 0)
+		return fail_errno("cannot make a fence");
+	return map_page(timeline);
+}
+
+static accel_status module_import(struct timeline *timeline, int fd)
+{
+	accel_status status = open_handle(fd, &timeline->fd);
+
+	return status ? status : map_page(timeline);
+}
+
+static accel_status module_export(struct timeline *timeline, int *fd)
+{
+	return open_handle(timeline->fd, fd);
+}
+
+static void module_close(struct timeline *timeline)
+{
+	munmap(timeline->page, sizeof(*timeline->page));
+	close(timeline->fd);
+}
+
+static void module_wake(struct timeline *timeline)
+{
+	module_call(timeline->fd, KACCEL_IOC_FENCE_WAKE, NULL);
+}
+
+static void module_set_error(struct timeline *timeline, uint32_t error)
+{
+	struct kaccel_fence_fail request = { .error = error };
+
+	module_call(timeline->fd, KACCEL_IOC_FENCE_FAIL, &request);
+}
+
+static accel_status module_sleep(const struct timeline_wait *wait)
+{
+	struct kaccel_wait_entry entries[ACCEL_MAX_WAIT_FENCES];
+	struct kaccel_fence_wait request = { .entries = (uintptr_t)entries,
+					     .deadline_ns = wait->deadline,
+					     .count = wait->count,
+					     .flags = wait->all ? KACCEL_WAIT_ALL : 0 };
+
+	if (wait->interrupt)
+		return ACCEL_ERR_UNSUPPORTED;
+	for (size_t i = 0; i < wait->count; i++)
+		entries[i] = (struct kaccel_wait_entry){ .value = wait->goals[i].value,
+							 .fd = wait->goals[i].timeline->fd };
+	if (module_call(wait->goals[0].timeline->fd, KACCEL_IOC_FENCE_WAIT, &request) &&
+	    errno != ETIMEDOUT)
+		return fail_errno("cannot sleep on the fence");
+	/* Only an owner that scribbles on its page makes the kernel's verdict differ from ours. */
+	if (request.error && !timeline_failure(wait->goals[request.index].timeline))
+		return fail(ACCEL_ERR_DRIVER, "the fence has failed, and its owner has damaged it");
+	return ACCEL_OK;
+}
+
+static accel_status module_watch_open(struct timeline *timeline, struct watch *watch)
+{
+	return open_handle(timeline->fd, &watch->fd);
+}
+
+static accel_status module_watch_arm(struct watch *watch, uint64_t value)
+{
+	struct kaccel_fence_arm arm = { .value = value };
+
+	if (module_call(watch->fd, KACCEL_IOC_FENCE_ARM, &arm))
+		return fail_errno("cannot arm the fence");
+	return ACCEL_OK;
+}
+
+static void module_watch_disarm(struct watch *watch)
+{
+	struct kaccel_fence_arm arm = { .flags = KACCEL_ARM_DISARM };
+
+	module_call(watch->fd, KACCEL_IOC_FENCE_ARM, &arm);
+}
+
+static void module_watch_close(struct watch *watch)
+{
+	close(watch->fd);
+}
+
+const struct timeline_ops module_timeline_ops = {
+	.create = module_create,
+	.import = module_import,
+	.export = module_export,
+	.close = module_close,
+	.wake = module_wake,
+	.set_error = module_set_error,
+	.sleep = module_sleep,
+	.watch_open = module_watch_open,
+	.watch_arm = module_watch_arm,
+	.watch_disarm = module_watch_disarm,
+	.watch_close = module_watch_close,
+};
