@@ -42,7 +42,8 @@ _Atomic uint64_t *link_live_bytes(struct link *link);
 
 /*
  * Asks the other processes for idle memory, after a refusal or, with driver_full, after the
- * driver's, and waits until the deadline at most. False if trying again cannot help.
+ * driver's, and waits until the deadline at most. bytes is the whole reservation that was refused.
+ * False if one last try is all that is left.
  */
 bool link_request_memory(struct link *link, uint64_t bytes, bool driver_full, int64_t deadline);
 /* From now on a library thread calls shed when another process asks. */
