@@ -7,7 +7,8 @@ project('libaccel', 'c',
 
 cc = meson.get_compiler('c')
 fs = import('fs')
-add_project_arguments('-D_GNU_SOURCE', language: 'c')
+# A function in a table of operations takes what the table gives it, needed or not.
+add_project_arguments('-D_GNU_SOURCE', '-Wno-unused-parameter', '-Wno-missing-field-initializers', language: 'c')
 
 threads = dependency('threads')
 libm = cc.find_library('m')

@@ -132,12 +132,16 @@ struct backend_ops {
 	void (*stream_destroy)(struct backend_stream *stream);
 	/* Adds a command without waiting for the device. The stream stays usable if it fails. */
 	accel_status (*submit)(struct backend_stream *stream, const struct command *command);
-	/* Starts all commands so far, and names their end. Each position is above the last. */
+	/*
+	 * Starts all commands so far, and names their end. Each position is above the last. If it
+	 * fails, the commands since the last mark have either finished or will never run.
+	 */
 	accel_status (*mark)(struct backend_stream *stream, uint64_t position);
 	/*
-	 * Waits until the marked position is complete and its writes are visible to the host, or
-	 * until the deadline (see clock.h; 0 polls). Either way it returns ACCEL_OK and sets done
-	 * to the latest complete mark, or 0. An error means that the stream is lost.
+	 * Waits until a mark at or after position, of which there is one, is complete and its
+	 * writes are visible to the host, or until the deadline (see clock.h; 0 polls). Either way
+	 * it returns ACCEL_OK and sets done to the latest complete mark, or 0. An error means that
+	 * the stream is lost.
 	 */
 	accel_status (*wait)(struct backend_stream *stream, uint64_t position, int64_t deadline,
 			     uint64_t *done);

@@ -2,4 +2,5 @@ cuda_path = get_option('toolkit') != '' ? get_option('toolkit') : '/usr/local/cu
 cuda_args = fs.is_dir(cuda_path / 'include') ? ['-isystem', cuda_path / 'include'] : []
 have_cuda = cc.has_header('cuda.h', args: cuda_args, required: get_option('cuda'))
 cuda_headers = declare_dependency(compile_args: cuda_args)
+subdir('cpu')
 subdir('vulkan')

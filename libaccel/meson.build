@@ -1,5 +1,6 @@
 lib_sources += files(
   'base/error.c',
+  'base/host.c',
   'base/process.c',
   'base/text.c',
   'fence.c',
@@ -8,6 +9,25 @@ lib_sources += files(
   'region.c',
 )
 subdir('link')
+  'device/catalog.c',
+  'device/device.c',
+  'device/find.c',
+  'device/id.c',
+  'dtype.c',
+  'kernel.c',
+  'kernel_cache.c',
+  'kernel_launch.c',
+  'queue/copy.c',
+  'queue/event.c',
+  'queue/graph.c',
+  'queue/host.c',
+  'queue/progress.c',
+  'queue/queue.c',
+  'queue/service.c',
+  'queue/submit.c',
+  'queue/transfer.c',
+)
+subdir('pool')
 
 version_script = meson.current_source_dir() / 'libaccel.map'
 

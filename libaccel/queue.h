@@ -15,6 +15,8 @@ struct work {
 	bool no_graph; /* refuse it while the queue records a graph */
 };
 
+/* Ends a queue, but leaves its reference to the device to the caller. */
+void queue_destroy(accel_queue *queue);
 /* Refuses NULL and inherited queues. */
 accel_status queue_check(const accel_queue *queue);
 accel_device *queue_device(const accel_queue *queue);
@@ -35,5 +37,6 @@ void queues_reclaim(accel_device *device, int64_t deadline);
 
 /* Copies outside any of the caller's queues, and waits. */
 accel_status transfer_upload(accel_buffer *dst, size_t offset, const void *src, size_t bytes);
+accel_status transfer_download(void *dst, accel_buffer *src, size_t offset, size_t bytes);
 
 #endif

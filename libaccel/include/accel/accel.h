@@ -372,7 +372,10 @@ void accel_fence_close(accel_fence *fence);
  */
 
 #define ACCEL_QUEUE_BLOCKING (1u << 0) /* each call returns with its work done and visible */
-/* Unfinished operations per queue. Beyond it, a call waits or, behind a wait, is refused. */
+/*
+ * A call waits while the device is this many commands behind, and gives ACCEL_ERR_UNSUPPORTED while
+ * this many operations are held on the host.
+ */
 #define ACCEL_MAX_QUEUE_DEPTH (1u << 18)
 
 accel_status accel_queue_create(accel_device *device, uint32_t flags, accel_queue **out);
@@ -603,7 +606,7 @@ typedef struct {
 /* The fields of other APIs are zero. */
 accel_status accel_device_native(accel_device *device, accel_native_device *out, size_t size);
 accel_status accel_buffer_native(accel_buffer *buffer, accel_native_buffer *out, size_t size);
-/* The CUstream, or the VkQueue that all queues share; NULL on the CPU. Add no work to it. */
+/* The CUstream, or the VkQueue, which queues may share; NULL on the CPU. Add no work to it. */
 void *accel_queue_native_handle(accel_queue *queue);
 
 /*
