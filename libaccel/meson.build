@@ -3,20 +3,17 @@ lib_sources += files(
   'base/host.c',
   'base/process.c',
   'base/text.c',
-  'fence.c',
-  'fence_wait.c',
-  'node.c',
-  'region.c',
-)
-subdir('link')
   'device/catalog.c',
   'device/device.c',
   'device/find.c',
   'device/id.c',
   'dtype.c',
+  'fence.c',
+  'fence_wait.c',
   'kernel.c',
   'kernel_cache.c',
   'kernel_launch.c',
+  'node.c',
   'queue/copy.c',
   'queue/event.c',
   'queue/graph.c',
@@ -26,7 +23,9 @@ subdir('link')
   'queue/service.c',
   'queue/submit.c',
   'queue/transfer.c',
+  'region.c',
 )
+subdir('link')
 subdir('pool')
 
 version_script = meson.current_source_dir() / 'libaccel.map'
