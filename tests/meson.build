@@ -1,5 +1,5 @@
 test_support_dep = declare_dependency(
-  sources: files('support/support.c'),
+  sources: files('support/no_syscalls.c', 'support/peer.c', 'support/support.c'),
   include_directories: include_directories('support'),
   dependencies: [cmocka, threads, libm],
 )
@@ -12,3 +12,4 @@ if have_cuda
   subdir('cuda-double')
 endif
 subdir('conformance')
+subdir('link')

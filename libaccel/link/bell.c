@@ -15,6 +15,19 @@ void bells_add(struct bells *bells, const atomic_uint *bell, unsigned int seen)
 		(struct futex_waitv){ .val = seen, .uaddr = (uintptr_t)bell, .flags = FUTEX_32 };
 }
 
+bool request_wake(struct timeline *timeline, uint64_t value)
+{
+	_Atomic uint64_t *wake_at = &timeline->page->wake_at;
+	uint64_t present = atomic_load(wake_at);
+	accel_status status;
+
+	if (timeline_settled(timeline, value, &status))
+		return false;
+	while (value < present && !atomic_compare_exchange_weak(wake_at, &present, value))
+		;
+	return !timeline_settled(timeline, value, &status);
+}
+
 /*
  *	waiter				signaller
  *	W1 load bell			S1 store value
@@ -34,20 +47,12 @@ void bells_add(struct bells *bells, const atomic_uint *bell, unsigned int seen)
  */
 bool bells_add_goal(struct bells *bells, struct timeline *timeline, uint64_t value)
 {
-	struct embedded_page *page = embedded_page(timeline);
-	unsigned int seen = atomic_load(&page->bell);
-	accel_status status;
-	uint64_t wake_at;
+	atomic_uint *bell = &embedded_page(timeline)->bell;
+	unsigned int seen = atomic_load(bell);
 
-	if (timeline_settled(timeline, value, &status))
+	if (!request_wake(timeline, value))
 		return false;
-	wake_at = atomic_load(&page->common.wake_at);
-	while (value < wake_at &&
-	       !atomic_compare_exchange_weak(&page->common.wake_at, &wake_at, value))
-		;
-	if (timeline_settled(timeline, value, &status))
-		return false;
-	bells_add(bells, &page->bell, seen);
+	bells_add(bells, bell, seen);
 	return true;
 }
 

@@ -30,7 +30,9 @@ struct bells {
 };
 
 void bells_add(struct bells *bells, const atomic_uint *bell, unsigned int seen);
-/* Asks for a wake at value and adds the timeline's bell; false if the wait is already over. */
+/* Asks the owner to ring the bell at value; false if a wait for it is already over. */
+bool request_wake(struct timeline *timeline, uint64_t value);
+/* The same, and adds that bell. */
 bool bells_add_goal(struct bells *bells, struct timeline *timeline, uint64_t value);
 /* May return early. False if the kernel cannot sleep on several futexes, as before Linux 5.16. */
 bool bells_sleep(const struct bells *bells, int64_t deadline);

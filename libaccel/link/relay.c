@@ -48,13 +48,14 @@ static void set_state(struct watch *watch, bool pending, bool readable)
 {
 	eventfd_t count;
 
-	if (pending != watch->pending)
-		atomic_fetch_add(&num_pending, pending ? 1 : -1);
 	/* Each arming that is met writes, so that edge-triggered epoll sees it too. */
 	if (readable)
 		eventfd_write(watch->fd, 1);
 	else if (watch->readable)
 		eventfd_read(watch->fd, &count);
+	/* Last, since relay_flush() takes 0 to mean that every fd is up to date. */
+	if (pending != watch->pending)
+		atomic_fetch_add(&num_pending, pending ? 1 : -1);
 	watch->pending = pending;
 	watch->readable = readable;
 }
@@ -197,15 +198,13 @@ void relay_end_vigil(struct timeline *timeline)
 static accel_status await_value(struct watch *watch, uint64_t value)
 {
 	accel_status status = join(watch);
-	struct bells unused;
 
 	if (status)
 		return status;
 	watch->value = value;
 	/* Pending first, for relay_flush() in a signaller that has seen the threshold. */
 	set_state(watch, true, false);
-	unused.count = 0;
-	if (bells_add_goal(&unused, watch->timeline, value))
+	if (request_wake(watch->timeline, value))
 		bell_ring(&watch->relay->bell);
 	else
 		set_state(watch, false, true);
@@ -238,7 +237,6 @@ void relay_disarm(struct watch *watch)
 void relay_flush(const struct timeline *timeline)
 {
 	struct watch *watch;
-	accel_status status;
 
 	if (!num_pending)
 		return;
@@ -246,7 +244,7 @@ void relay_flush(const struct timeline *timeline)
 	for (struct relay *relay = relays; relay && !inherited(relay->epoch); relay = relay->next)
 		LIST_FOREACH(watch, &relay->watches, in_relay)
 			if (watch->pending && watch->timeline->inode == timeline->inode &&
-			    timeline_settled(watch->timeline, watch->value, &status))
+			    !request_wake(watch->timeline, watch->value))
 				set_state(watch, false, true);
 	pthread_mutex_unlock(&lock);
 }

@@ -1,5 +1,7 @@
 # A program's name, and its sources beyond NAME.c.
 conformance_tests = {
+  'test_fence': [],
+  'test_region': [],
 }
 
 foreach name, sources : conformance_tests
