@@ -26,6 +26,7 @@ lib_args = ['-DACCEL_VERSION="@0@"'.format(meson.project_version())]
 subdir('backends')
 subdir('libaccel')
 subdir('tools')
+subdir('kmod')
 
 cmocka = dependency('cmocka', required: get_option('tests').disable_auto_if(meson.is_subproject()))
 if cmocka.found()

@@ -477,7 +477,7 @@ struct kaccel_pressure_ack {
  * Fences
  *
  * KACCEL_IOC_FENCE_CREATE, on a client, returns the owner handle. Only the
- * address space that made it can map it writable, wake through it or fail it
+ * address space that made it can map it, wake through it or fail it
  * (EPERM), and fork() does not copy a mapping of it.
  *
  * KACCEL_IOC_FENCE_OPEN, on any handle, returns a new handle that can never be

@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * Clients, and the address spaces that own them.
+ *
+ * A file's release cannot mark a process's end, as a forked child may hold the
+ * file. The mmu notifier's release can: it runs at exit and at exec.
+ */
+#include <linux/cred.h>
+#include <linux/pid.h>
+#include <linux/poll.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+
+#include "internal.h"
+#include "trace.h"
+
+static struct kaccel_space *to_space(struct mmu_notifier *notifier)
+{
+	return container_of(notifier, struct kaccel_space, notifier);
+}
+
+static struct mmu_notifier *space_alloc(struct mm_struct *mm)
+{
+	struct kaccel_space *space;
+
+	space = kzalloc(sizeof(*space), GFP_KERNEL_ACCOUNT);
+	if (!space)
+		return ERR_PTR(-ENOMEM);
+	mutex_init(&space->lock);
+	INIT_LIST_HEAD(&space->clients);
+	INIT_LIST_HEAD(&space->fences);
+	return &space->notifier;
+}
+
+static void space_free(struct mmu_notifier *notifier)
+{
+	kfree(to_space(notifier));
+}
+
+static void lock_and_end(struct kaccel_client *client)
+{
+	mutex_lock(&client->node->device->lock);
+	kaccel_client_end(client);
+	kaccel_client_unlock(client);
+}
+
+/* No thread is left in the address space, so nothing is added to it after this. */
+static void space_release(struct mmu_notifier *notifier, struct mm_struct *mm)
+{
+	struct kaccel_space *space = to_space(notifier);
+	struct kaccel_client *client;
+
+	mutex_lock(&space->lock);
+	/* Charges first: whoever a fence tells of the death finds them gone. */
+	list_for_each_entry(client, &space->clients, space_link)
+		lock_and_end(client);
+	kaccel_fences_orphan(space);
+	mutex_unlock(&space->lock);
+}
+
+static const struct mmu_notifier_ops space_ops = {
+	.alloc_notifier = space_alloc,
+	.free_notifier = space_free,
+	.release = space_release,
+};
+
+static void client_free(struct kref *ref)
+{
+	struct kaccel_client *client = container_of(ref, struct kaccel_client, ref);
+
+	if (client->space)
+		mmu_notifier_put(&client->space->notifier);
+	free_page((unsigned long)client->page);
+	put_pid(client->pid);
+	put_device(&client->node->dev);
+	kfree(client);
+}
+
+void kaccel_client_put(struct kaccel_client *client)
+{
+	kref_put(&client->ref, client_free);
+}
+
+static struct kaccel_client *client_alloc(struct kaccel_file *kfile)
+{
+	struct mmu_notifier *notifier = ERR_PTR(-ENOMEM);
+	struct kaccel_client *client;
+
+	client = kzalloc(sizeof(*client), GFP_KERNEL_ACCOUNT);
+	if (!client)
+		return ERR_PTR(-ENOMEM);
+	kref_init(&client->ref);
+	client->node = kfile->node;
+	get_device(&client->node->dev);
+	client->id = kaccel_new_id();
+	client->pid = get_pid(task_tgid(current));
+	client->uid = current_uid();
+	get_task_comm(client->comm, current->group_leader);
+	client->wq = &kfile->wq;
+	kaccel_account_init(&client->account, KACCEL_LEVEL_CLIENT, "", &client->node->account);
+
+	client->page = (void *)get_zeroed_page(GFP_KERNEL_ACCOUNT);
+	if (client->page)
+		notifier = mmu_notifier_get(&space_ops, current->mm);
+	if (IS_ERR(notifier)) {
+		kaccel_client_put(client);
+		return PTR_ERR(notifier) == -EINTR ? ERR_PTR(-ERESTARTSYS) : ERR_CAST(notifier);
+	}
+	client->space = to_space(notifier);
+	return client;
+}
+
+static void client_join(struct kaccel_client *client, struct kaccel_node *node)
+{
+	struct kaccel_member *member = &client->members[client->nr_members++];
+
+	member->client = client;
+	member->node = node;
+	list_add_tail(&member->link, &node->members);
+	node->account.clients++;
+}
+
+static void client_begin(struct kaccel_client *client)
+{
+	struct kaccel_node *node = client->node;
+
+	lockdep_assert_held(&client->space->lock);
+	lockdep_assert_held(&node->device->lock);
+
+	list_add(&client->space_link, &client->space->clients);
+	client->account.clients = 1;
+	node->nr_attached++;
+	client_join(client, node);
+	if (kaccel_is_slice(node))
+		client_join(client, &node->device->node);
+	kaccel_publish_limit(client);
+	trace_kaccel_attach(client);
+}
+
+/* Pinned bytes stay: they belong to regions, which uncharge through the ended client. */
+void kaccel_client_end(struct kaccel_client *client)
+{
+	const struct kaccel_counter *memory = &client->account.mem[KACCEL_MEM_DEVICE];
+	u32 i;
+
+	lockdep_assert_held(&client->node->device->lock);
+
+	if (client->ended)
+		return;
+	client->ended = true;
+
+	if (memory->pending)
+		kaccel_cancel(client, KACCEL_MEM_DEVICE, memory->pending);
+	if (memory->used)
+		kaccel_release(client, KACCEL_MEM_DEVICE, memory->used);
+	kaccel_pressure_answer(client, client->notice);
+
+	for (i = 0; i < client->nr_members; i++) {
+		list_del(&client->members[i].link);
+		client->members[i].node->account.clients--;
+	}
+	client->node->nr_attached--;
+	wake_up_all(client->wq);
+	client->wq = NULL;
+	trace_kaccel_end(client);
+}
+
+/* The client's file is going. */
+void kaccel_client_close(struct kaccel_client *client)
+{
+	mutex_lock(&client->space->lock);
+	list_del(&client->space_link);
+	lock_and_end(client);
+	mutex_unlock(&client->space->lock);
+	kaccel_client_put(client);
+}
+
+/* The file's client, with its device locked, if the caller may act for it. */
+struct kaccel_client *kaccel_client_lock(struct kaccel_file *kfile)
+{
+	struct kaccel_client *client = kaccel_file_client(kfile);
+	int err;
+
+	err = kaccel_node_lock(kfile->node);
+	if (err)
+		return ERR_PTR(err);
+
+	if (!client || client->ended)
+		err = -ENOTCONN;
+	else if (!kaccel_is_current(client->space))
+		err = -EPERM;
+	else
+		return client;
+
+	mutex_unlock(&kfile->node->device->lock);
+	return ERR_PTR(err);
+}
+
+void kaccel_client_unlock(struct kaccel_client *client)
+{
+	mutex_unlock(&client->node->device->lock);
+}
+
+int kaccel_ioctl_attach(struct kaccel_call *call)
+{
+	struct kaccel_file *kfile = kaccel_call_file(call);
+	const fmode_t both = FMODE_READ | FMODE_WRITE;
+	struct kaccel_client *client;
+	int err;
+
+	if (call->arg.attach.flags || call->arg.attach.pad)
+		return -EINVAL;
+	if ((call->file->f_mode & both) != both)
+		return -EBADF;
+
+	client = client_alloc(kfile);
+	if (IS_ERR(client))
+		return PTR_ERR(client);
+
+	mutex_lock(&client->space->lock);
+	err = kaccel_node_lock(kfile->node);
+	if (err)
+		goto unlock_space;
+
+	if (kfile->client) {
+		err = -EBUSY;
+	} else if (kfile->node->nr_attached == KACCEL_MAX_CLIENTS) {
+		err = -ENOSPC;
+	} else {
+		client_begin(client);
+		/* Pairs with the acquire in kaccel_file_client(). */
+		smp_store_release(&kfile->client, client);
+	}
+	kaccel_client_unlock(client);
+
+unlock_space:
+	mutex_unlock(&client->space->lock);
+	if (err)
+		kaccel_client_put(client);
+	return err;
+}
+
+int kaccel_ioctl_detach(struct kaccel_call *call)
+{
+	struct kaccel_client *client = kaccel_client_lock(kaccel_call_file(call));
+
+	if (IS_ERR(client))
+		return PTR_ERR(client);
+	kaccel_client_end(client);
+	kaccel_client_unlock(client);
+	return 0;
+}

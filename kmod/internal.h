@@ -1,0 +1,297 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/*
+ * Lock order:
+ *
+ *	the registry (node.c), kaccel_region.pin_lock or kaccel_space.lock
+ *	  kaccel_device.lock
+ *	    kaccel_fence.lock
+ *
+ * A dying address space takes the space's and the device's lock, and one device
+ * lock serves every tenant, so nothing allocates or touches user memory under
+ * either.
+ *
+ * References point one way: fence or region -> client -> space and node, and
+ * slice -> device.
+ */
+#ifndef KACCEL_INTERNAL_H
+#define KACCEL_INTERNAL_H
+
+#include <linux/device.h>
+#include <linux/fs.h>
+#include <linux/kref.h>
+#include <linux/mmu_notifier.h>
+#include <linux/mutex.h>
+#include <linux/sched.h>
+#include <linux/wait.h>
+
+#include <kaccel.h>
+
+#include "compat.h"
+
+/* One level of the ledger. The device's lock guards the figures. */
+struct kaccel_account {
+	struct kaccel_account *parent;
+	const char *name;
+	u32 level;
+	u32 clients;
+	u64 refusals;
+	struct kaccel_counter mem[KACCEL_MEM_KINDS];
+	struct list_head windows;
+	u32 nr_windows;
+};
+
+/* A whole device or a slice of one. It lives as long as @dev. */
+struct kaccel_node {
+	struct device dev;
+	struct kaccel_device *device;
+	u64 id;
+	char name[KACCEL_NAME_SIZE];
+	wait_queue_head_t removal_wq;
+
+	/* In the list of devices or in the device's list of slices. */
+	struct list_head link;
+
+	/* The device's lock guards the rest. */
+	bool removed;
+	struct kaccel_account account;
+	struct list_head members; /* clients at and under this level, oldest first */
+	u32 nr_attached; /* clients of this very node */
+	struct list_head fences;
+
+	u64 rounds; /* of pressure notices */
+	ktime_t next_round;
+	u64 wanted; /* what those who wait for the next round are short of */
+	u32 unanswered;
+};
+
+struct kaccel_device {
+	struct kaccel_node node;
+	struct kaccel_node_info info;
+
+	struct mutex lock; /* guards the device, its slices and all their clients */
+	struct list_head slices; /* changed under the registry's lock as well */
+	u32 nr_slices;
+	u64 released; /* device memory ever released; wraps */
+	unsigned long events; /* counts what may end a reclaim */
+	wait_queue_head_t reclaim_wq;
+};
+
+/* What the module knows of one address space. */
+struct kaccel_space {
+	struct mmu_notifier notifier;
+	struct mutex lock; /* guards both lists */
+	struct list_head clients;
+	struct list_head fences;
+	atomic_t nr_fences;
+	atomic_t nr_regions;
+};
+
+/* A client's place under its slice or its device. */
+struct kaccel_member {
+	struct list_head link;
+	struct kaccel_client *client;
+	struct kaccel_node *node;
+	u64 owed; /* the notice that the node waits to have answered, or 0 */
+};
+
+struct kaccel_client {
+	struct kref ref;
+	struct kaccel_node *node;
+	struct kaccel_space *space;
+	struct list_head space_link;
+	u64 id;
+	struct pid *pid;
+	kuid_t uid;
+	char comm[TASK_COMM_LEN];
+	struct kaccel_client_page *page;
+
+	/* The device's lock guards the rest. */
+	bool ended;
+	wait_queue_head_t *wq; /* the file's; gone once the client has ended */
+	struct kaccel_account account;
+	struct kaccel_member members[2]; /* innermost first */
+	u32 nr_members;
+	u64 notice;
+	u64 answered;
+	u64 notice_bytes;
+	ktime_t asked_at; /* of the first notice since its last answer */
+};
+
+/* An open device or slice node. */
+struct kaccel_file {
+	struct kaccel_node *node;
+	struct kaccel_client *client; /* set once: see kaccel_file_client() */
+	wait_queue_head_t wq;
+};
+
+struct kaccel_region {
+	struct kref ref;
+	struct kaccel_client *creator;
+	u64 id;
+	struct file *memfd;
+	u64 size;
+	u64 length;
+	unsigned int order;
+	const struct cred *cred;
+	u64 memlock_limit;
+	atomic_t nr_handles;
+	atomic_t nr_dmabufs;
+
+	struct mutex pin_lock; /* serialises pinning */
+	bool memlocked;
+	struct page **pages; /* set once: see kaccel_region_pages() */
+};
+
+/* One ioctl, with its argument copied in. */
+struct kaccel_call {
+	struct file *file;
+	void __user *user;
+	size_t user_size;
+	size_t size;
+	union {
+		struct kaccel_identity identity;
+		struct kaccel_register reg;
+		struct kaccel_unregister unreg;
+		struct kaccel_node_info node_info;
+		struct kaccel_usage usage;
+		struct kaccel_list list;
+		struct kaccel_window_create window_create;
+		struct kaccel_window_read window_read;
+		struct kaccel_limit limit;
+		struct kaccel_slice_create slice_create;
+		struct kaccel_slice_destroy slice_destroy;
+		struct kaccel_attach attach;
+		struct kaccel_reserve reserve;
+		struct kaccel_amount amount;
+		struct kaccel_reclaim reclaim;
+		struct kaccel_pressure_ack ack;
+		struct kaccel_fence_create fence_create;
+		struct kaccel_fence_fail fail;
+		struct kaccel_fence_arm arm;
+		struct kaccel_fence_wait wait;
+		struct kaccel_region_create region_create;
+		struct kaccel_region_info region_info;
+		struct kaccel_region_pin pin;
+		struct kaccel_region_dmabuf dmabuf;
+		struct kaccel_open open;
+	} arg;
+};
+
+/* Tables of these end with an empty entry. */
+struct kaccel_ioctl {
+	unsigned int cmd;
+	int (*handler)(struct kaccel_call *call);
+};
+
+static inline struct kaccel_file *kaccel_call_file(struct kaccel_call *call)
+{
+	return call->file->private_data;
+}
+
+static inline struct kaccel_client *kaccel_file_client(struct kaccel_file *kfile)
+{
+	/* Pairs with the release in kaccel_ioctl_attach(). */
+	return smp_load_acquire(&kfile->client);
+}
+
+static inline struct page **kaccel_region_pages(struct kaccel_region *region)
+{
+	/* Pairs with the release in region_pin(). */
+	return smp_load_acquire(&region->pages);
+}
+
+static inline bool kaccel_is_slice(const struct kaccel_node *node)
+{
+	return node != &node->device->node;
+}
+
+static inline u64 kaccel_slice_id(const struct kaccel_node *node)
+{
+	return kaccel_is_slice(node) ? node->id : 0;
+}
+
+/* The notifier keeps the mm_struct allocated, so its address is never another's. */
+static inline bool kaccel_is_current(const struct kaccel_space *space)
+{
+	return space->notifier.mm == current->mm;
+}
+
+/* ioctl.c */
+long kaccel_dispatch(const struct kaccel_ioctl *table, struct file *file, unsigned int cmd,
+		     unsigned long arg);
+int kaccel_copy_out(void __user *dst, size_t dst_size, const void *src, size_t size);
+int kaccel_reply(struct kaccel_call *call);
+int kaccel_identify(struct kaccel_call *call, u32 type, u64 id, u32 flags);
+u64 kaccel_new_id(void);
+ktime_t kaccel_deadline(s64 ns);
+
+/* node.c */
+int kaccel_nodes_init(const struct file_operations *fops);
+void kaccel_nodes_exit(void);
+struct kaccel_node *kaccel_node_by_minor(unsigned int minor);
+struct kaccel_node *kaccel_node_resolve(struct kaccel_node *from, u32 level, u64 id);
+int kaccel_node_lock(struct kaccel_node *node);
+int kaccel_device_add(const struct kaccel_node_info *info, struct device *parent);
+int kaccel_device_remove(const char *name, bool force);
+int kaccel_ioctl_slice_create(struct kaccel_call *call);
+int kaccel_ioctl_slice_destroy(struct kaccel_call *call);
+
+/* sysfs.c */
+extern const struct attribute_group *kaccel_node_groups[];
+
+/* file.c */
+extern const struct file_operations kaccel_node_fops;
+
+/* ledger.c */
+void kaccel_account_init(struct kaccel_account *account, u32 level, const char *name,
+			 struct kaccel_account *parent);
+u64 kaccel_shortfall(const struct kaccel_counter *counter, u64 bytes);
+int kaccel_reserve(struct kaccel_client *client, u32 kind, u64 bytes,
+		   struct kaccel_refusal *refusal);
+void kaccel_commit(struct kaccel_client *client, u32 kind, u64 bytes);
+void kaccel_cancel(struct kaccel_client *client, u32 kind, u64 bytes);
+void kaccel_release(struct kaccel_client *client, u32 kind, u64 bytes);
+void kaccel_publish_limit(struct kaccel_client *client);
+int kaccel_ioctl_reserve(struct kaccel_call *call);
+int kaccel_ioctl_commit(struct kaccel_call *call);
+int kaccel_ioctl_cancel(struct kaccel_call *call);
+int kaccel_ioctl_release(struct kaccel_call *call);
+int kaccel_ioctl_set_limit(struct kaccel_call *call);
+
+/* window.c */
+void kaccel_windows_note(struct kaccel_account *account);
+int kaccel_ioctl_window_create(struct kaccel_call *call);
+
+/* client.c */
+struct kaccel_client *kaccel_client_lock(struct kaccel_file *kfile);
+void kaccel_client_unlock(struct kaccel_client *client);
+void kaccel_client_end(struct kaccel_client *client);
+void kaccel_client_close(struct kaccel_client *client);
+void kaccel_client_put(struct kaccel_client *client);
+int kaccel_ioctl_attach(struct kaccel_call *call);
+int kaccel_ioctl_detach(struct kaccel_call *call);
+
+/* pressure.c */
+void kaccel_pressure_event(struct kaccel_device *device);
+void kaccel_pressure_answer(struct kaccel_client *client, u64 seq);
+int kaccel_ioctl_reclaim(struct kaccel_call *call);
+int kaccel_ioctl_pressure_ack(struct kaccel_call *call);
+
+/* page.c */
+int kaccel_page_mmap(void *page, struct vm_area_struct *vma);
+
+/* fence.c */
+void kaccel_fences_orphan(struct kaccel_space *space);
+void kaccel_fences_remove(struct kaccel_node *node);
+bool kaccel_fences_working(struct kaccel_node *node);
+int kaccel_ioctl_fence_create(struct kaccel_call *call);
+
+/* region.c */
+void kaccel_region_put(struct kaccel_region *region);
+int kaccel_region_mmap(struct kaccel_region *region, struct vm_area_struct *vma);
+int kaccel_ioctl_region_create(struct kaccel_call *call);
+
+/* dmabuf.c */
+int kaccel_dmabuf_export(struct kaccel_region *region);
+
+#endif
