@@ -11,5 +11,9 @@ subdir('unit')
 if have_cuda
   subdir('cuda-double')
 endif
+subdir('faults')
+if have_vulkan
+  subdir('vulkan')
+endif
 subdir('conformance')
 subdir('link')

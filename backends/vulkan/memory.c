@@ -271,7 +271,6 @@ accel_status vulkan_wrap(struct backend_device *device, const accel_native_buffe
 {
 	struct memory *memory;
 
-	(void)device;
 	if (!native->vk_buffer || !native->address || (native->address - native->vk_offset) % 4)
 		return fail(ACCEL_ERR_INVALID,
 			    "Vulkan memory is wrapped by its VkBuffer, the offset within it, "

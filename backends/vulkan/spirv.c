@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* Drivers trust the SPIR-V that they are given, so the usual mistakes are caught here. */
+/*
+ * Drivers trust the SPIR-V that they are given, so the usual mistakes are caught here. libaccel has
+ * checked that there is a header, with the magic number.
+ */
 #include "gpu.h"
 
 /* From the SPIR-V specification. */
 enum {
-	MAGIC = 0x07230203,
 	HEADER_WORDS = 5,
 
 	OP_ENTRY_POINT = 15,
@@ -54,22 +56,11 @@ static accel_status check_capability(const struct features *has, uint32_t capabi
 	return ACCEL_OK;
 }
 
-static accel_status check_header(const struct physical *physical, const uint32_t *code, size_t size)
+static accel_status check_version(const struct physical *physical, uint32_t version)
 {
 	uint32_t newest = physical->properties.apiVersion >= VK_API_VERSION_1_3 ? 6 : 5;
-	uint32_t major, minor;
+	uint32_t major = version >> 16, minor = version >> 8 & 0xff;
 
-	if (size <= HEADER_WORDS * sizeof(*code) || size % sizeof(*code))
-		return fail(ACCEL_ERR_INVALID,
-			    "%zu bytes cannot be SPIR-V: spirv_size counts bytes, not words", size);
-	if (code[0] != MAGIC)
-		return fail(ACCEL_ERR_INVALID,
-			    "the code is not SPIR-V in the host's byte order: it starts with "
-			    "0x%08x, not 0x%08x",
-			    code[0], MAGIC);
-
-	major = code[1] >> 16;
-	minor = code[1] >> 8 & 0xff;
 	if (major != 1 || minor > newest)
 		return fail(ACCEL_ERR_UNSUPPORTED,
 			    "the code is SPIR-V %u.%u and this device takes 1.0 to 1.%u: "
@@ -103,7 +94,7 @@ static accel_status scan_instruction(const struct physical *physical, struct sca
 
 accel_status vulkan_check_spirv(const struct physical *physical, const accel_kernel_spec *spec)
 {
-	accel_status status = check_header(physical, spec->spirv, spec->spirv_size);
+	accel_status status = check_version(physical, spec->spirv[1]);
 	size_t end = spec->spirv_size / sizeof(*spec->spirv);
 	const uint32_t *size = spec->workgroup_size;
 	struct scan scan = { 0 };

@@ -1,0 +1,60 @@
+# Vulkan drivers by name, with the places where distributions put their manifests.
+drivers = {
+  'lavapipe': ['/usr/share/vulkan/icd.d/lvp_icd.@0@.json'.format(host_machine.cpu_family()),
+               '/usr/share/vulkan/icd.d/lvp_icd.json'],
+  'swiftshader': ['/usr/lib/chromium/vk_swiftshader_icd.json'],
+}
+system_layers = '/usr/share/vulkan/explicit_layer.d'
+
+skip = find_program('skip')
+validation = []
+if fs.exists(system_layers / 'VkLayer_khronos_validation.json')
+  validation = ['VK_LAYER_KHRONOS_validation']
+else
+  test('vulkan-validation', skip, args: 'the validation layer', protocol: 'tap', suite: 'vulkan')
+endif
+
+vulkan_targets = {}
+foreach driver, manifests : drivers
+  foreach manifest : manifests
+    if fs.exists(manifest)
+      vulkan_targets += {driver: {
+        'ACCEL_TEST_DEVICE': 'vulkan:0',
+        'NODEVICE_SELECT': '1',
+        'VK_ICD_FILENAMES': manifest,
+        'VK_INSTANCE_LAYERS': ':'.join(validation),
+        'VK_LAYER_SETTINGS_PATH': meson.current_source_dir(),
+      }}
+    endif
+  endforeach
+  if driver not in vulkan_targets
+    test('vulkan-' + driver, skip, args: driver, protocol: 'tap', suite: 'vulkan')
+  endif
+endforeach
+
+process = executable('vulkan-process', 'process.c', link_args: '-Wl,--wrap=dlopen',
+                     dependencies: [libaccel_internal_dep, scenario_dep])
+foreach driver, environment : vulkan_targets
+  test('vulkan-process-' + driver, process, env: environment, protocol: 'tap', suite: 'vulkan',
+       timeout: 600)
+endforeach
+
+if 'lavapipe' in vulkan_targets
+  layer = shared_library('discrete-layer', 'layer.c', dependencies: threads, build_by_default: true)
+  configure_file(input: 'layer.json.in', output: 'layer.json',
+                 configuration: {'LIBRARY': layer.full_path()})
+  # Some loaders order layers by name list and some by path: ours comes first in both.
+  vulkan_targets += {'discrete': vulkan_targets['lavapipe'] + {
+    'VK_INSTANCE_LAYERS': ':'.join(['VK_LAYER_ACCEL_discrete'] + validation),
+    'VK_LAYER_PATH': meson.current_build_dir() + ':' + system_layers,
+  }}
+
+  foreach name, shaders : {'discrete': [spirv_header.process('wide.comp')], 'faults': []}
+    program = executable('vulkan-' + name, name + '.c', shaders, link_with: layer,
+                         dependencies: [libaccel_internal_dep, scenario_dep])
+    test('vulkan-' + name, program, env: vulkan_targets['discrete'], protocol: 'tap',
+         suite: 'vulkan', timeout: 600)
+  endforeach
+endif
+
+conformance_targets += vulkan_targets
