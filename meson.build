@@ -23,6 +23,7 @@ lib_sources = []
 lib_deps = [threads, libm, libdl, hwloc]
 lib_args = ['-DACCEL_VERSION="@0@"'.format(meson.project_version())]
 
+subdir('kernelc')
 subdir('backends')
 subdir('libaccel')
 subdir('tools')

@@ -114,7 +114,6 @@ accel_status kernel_cache_create(accel_device *device, struct kernel_cache **out
 {
 	struct kernel_cache *cache = calloc(1, sizeof(*cache));
 
-	(void)device;
 	if (!cache)
 		return fail_no_host_memory();
 	pthread_mutex_init(&cache->lock, NULL);

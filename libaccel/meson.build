@@ -12,6 +12,7 @@ lib_sources += files(
   'fence_wait.c',
   'kernel.c',
   'kernel_cache.c',
+  'kernel_fill.c',
   'kernel_launch.c',
   'node.c',
   'queue/copy.c',
@@ -23,8 +24,10 @@ lib_sources += files(
   'queue/service.c',
   'queue/submit.c',
   'queue/transfer.c',
+  'random.c',
   'region.c',
 )
+lib_sources += kernel_generator.process('kernels/builtin.kernel')
 subdir('link')
 subdir('pool')
 

@@ -99,7 +99,6 @@ accel_status cpu_kernel_create(struct backend_device *device, const accel_kernel
 {
 	struct backend_kernel *kernel = calloc(1, sizeof(*kernel));
 
-	(void)device;
 	if (!kernel)
 		return fail_no_host_memory();
 	kernel->run = spec->cpu;
@@ -110,7 +109,6 @@ accel_status cpu_kernel_create(struct backend_device *device, const accel_kernel
 
 void cpu_kernel_destroy(struct backend_device *device, struct backend_kernel *kernel)
 {
-	(void)device;
 	free(kernel);
 }
 
@@ -119,7 +117,6 @@ accel_status cpu_graph_create(struct backend_device *device, const struct comman
 {
 	struct backend_graph *graph = malloc(sizeof(*graph) + count * sizeof(*commands));
 
-	(void)device;
 	if (!graph)
 		return fail_no_host_memory();
 	graph->count = count;
@@ -130,7 +127,6 @@ accel_status cpu_graph_create(struct backend_device *device, const struct comman
 
 void cpu_graph_destroy(struct backend_device *device, struct backend_graph *graph)
 {
-	(void)device;
 	free(graph);
 }
 
@@ -138,7 +134,6 @@ accel_status cpu_timer_create(struct backend_device *device, struct backend_time
 {
 	struct backend_timer *timer = calloc(1, sizeof(*timer));
 
-	(void)device;
 	if (!timer)
 		return fail_no_host_memory();
 	*out = timer;
@@ -147,14 +142,12 @@ accel_status cpu_timer_create(struct backend_device *device, struct backend_time
 
 void cpu_timer_destroy(struct backend_device *device, struct backend_timer *timer)
 {
-	(void)device;
 	free(timer);
 }
 
 accel_status cpu_timer_elapsed(struct backend_device *device, struct backend_timer *start,
 			       struct backend_timer *end, int64_t *ns)
 {
-	(void)device;
 	*ns = end->ns - start->ns;
 	return ACCEL_OK;
 }

@@ -47,7 +47,6 @@ accel_status cpu_reserve(struct backend_device *device, uint64_t bytes, struct b
 	uint64_t span = bytes + align - 1;
 	void *mapping = mmap(NULL, span, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	(void)device;
 	if (mapping == MAP_FAILED)
 		return fail(ACCEL_ERR_NO_MEMORY, "cannot reserve %s of address space: %m",
 			    SIZE_TEXT(bytes));
@@ -77,7 +76,6 @@ void cpu_unmap(struct backend_device *device, struct backend_memory *memory, uin
 {
 	char *start = (char *)memory->host + offset;
 
-	(void)device;
 	/* A new mapping also returns the commit charge, but fails at vm.max_map_count. */
 	if (mmap(start, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
 	    MAP_FAILED)
@@ -88,7 +86,6 @@ void cpu_free(struct backend_device *device, struct backend_memory *base)
 {
 	struct cpu_memory *memory = to_cpu_memory(base);
 
-	(void)device;
 	if (memory->mapping)
 		munmap(memory->mapping, memory->mapping_bytes);
 	free(memory);
@@ -101,7 +98,6 @@ accel_status cpu_alloc(struct backend_device *device, enum backend_memory_kind k
 	struct backend_memory *memory;
 	accel_status status;
 
-	(void)kind;
 	status = cpu_reserve(device, whole_pages, &memory);
 	if (status)
 		return status;
@@ -118,8 +114,6 @@ accel_status cpu_alloc(struct backend_device *device, enum backend_memory_kind k
 accel_status cpu_import_host(struct backend_device *device, void *data, uint64_t bytes,
 			     bool read_only, struct backend_memory **out)
 {
-	(void)device;
-	(void)read_only;
 	return memory_create(data, bytes, NULL, 0, out);
 }
 
@@ -128,7 +122,6 @@ accel_status cpu_import_dmabuf(struct backend_device *device, int fd, uint64_t b
 {
 	void *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
-	(void)device;
 	if (data == MAP_FAILED)
 		return fail(ACCEL_ERR_UNSUPPORTED,
 			    "the dma-buf cannot be mapped for reading and writing: %m");

@@ -1,5 +1,6 @@
 have_vulkan = cc.has_header_symbol('vulkan/vulkan_core.h', 'VK_API_VERSION_1_3',
                                    required: get_option('vulkan'))
+have_vulkan = have_vulkan and glslang.found()
 if have_vulkan
   lib_args += '-DHAVE_VULKAN'
   lib_sources += files(

@@ -1,0 +1,19 @@
+kernelc = find_program('accel-kernelc.py')
+meson.override_find_program('accel-kernelc', kernelc)
+install_data('accel-kernelc.py', rename: 'accel-kernelc', install_dir: get_option('bindir'),
+             install_mode: 'rwxr-xr-x')
+
+# A backend is built only with the compiler that its built-in kernels need.
+glslang = find_program('glslangValidator', required: get_option('vulkan'))
+clang = find_program('clang', required: get_option('cuda'))
+
+kernelc_args = ['--cc', ' '.join(cc.cmd_array())]
+kernelc_args += glslang.found() ? ['--glslang', glslang.full_path()] : ['--without', 'vulkan']
+kernelc_args += clang.found() ? ['--clang', clang.full_path()] : ['--without', 'cuda']
+
+# Turns NAME.kernel into NAME.kernel.c and NAME.kernel.h.
+kernel_generator = generator(kernelc,
+  arguments: kernelc_args + ['@INPUT@', '-o', '@OUTPUT0@', '--depfile', '@DEPFILE@'],
+  output: ['@PLAINNAME@.c', '@PLAINNAME@.h'],
+  depfile: '@PLAINNAME@.d',
+)
