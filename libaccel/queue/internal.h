@@ -105,6 +105,7 @@ struct accel_queue {
 
 	/* Positions: done <= marked <= issued. */
 	uint64_t issued, marked, done;
+	uint64_t trimmed; /* where the last mark that nobody asked for was made */
 	uint64_t host_written; /* the last command that may write memory which the host can read */
 	unsigned int in_backend; /* threads that wait there, without the lock */
 

@@ -114,7 +114,8 @@ void op_execute(accel_queue *queue, struct op *op, bool ready)
 
 	if (queue->done == queue->issued) {
 		ring_retire(queue);
-	} else if (queue->issued - queue->marked >= QUEUE_MARK_INTERVAL) {
+	} else if (queue->issued - MAX(queue->trimmed, queue->done) >= QUEUE_MARK_INTERVAL) {
+		queue->trimmed = queue->issued;
 		queue_poll(queue);
 		queue_mark(queue);
 	}
