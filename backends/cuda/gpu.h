@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef CUDA_GPU_H
+#define CUDA_GPU_H
+
+#include "backend.h"
+#include "driver.h"
+
+struct cuda_device {
+	struct backend_device base;
+	CUdevice handle;
+	CUcontext context; /* the primary one */
+	bool registers_read_only;
+};
+
+struct cuda_kernel {
+	CUmodule module;
+	CUfunction function;
+	uint32_t block[3];
+};
+
+static inline struct cuda_device *to_cuda(struct backend_device *device)
+{
+	return (struct cuda_device *)device;
+}
+
+/* memory.c */
+CUmemAllocationProp cuda_page_properties(CUdevice device);
+accel_status cuda_free_bytes(struct backend_device *device, uint64_t *out);
+accel_status cuda_alloc(struct backend_device *device, enum backend_memory_kind kind,
+			uint64_t bytes, struct backend_memory **out);
+accel_status cuda_reserve(struct backend_device *device, uint64_t bytes,
+			  struct backend_memory **out);
+accel_status cuda_map(struct backend_device *device, struct backend_memory *memory, uint64_t offset,
+		      uint64_t bytes);
+void cuda_unmap(struct backend_device *device, struct backend_memory *memory, uint64_t offset,
+		uint64_t bytes);
+accel_status cuda_import_host(struct backend_device *device, void *data, uint64_t bytes,
+			      bool read_only, struct backend_memory **out);
+accel_status cuda_wrap(struct backend_device *device, const accel_native_buffer *native,
+		       struct backend_memory **out);
+void cuda_free(struct backend_device *device, struct backend_memory *memory);
+
+/* stream.c */
+accel_status cuda_stream_create(struct backend_device *device, struct backend_stream **out);
+void cuda_stream_destroy(struct backend_stream *stream);
+accel_status cuda_submit(struct backend_stream *stream, const struct command *command);
+accel_status cuda_mark(struct backend_stream *stream, uint64_t position);
+accel_status cuda_wait(struct backend_stream *stream, uint64_t position, int64_t deadline,
+		       uint64_t *done);
+accel_status cuda_finish(struct backend_stream *stream);
+
+/* command.c */
+/* The context is current. */
+accel_status cuda_encode(CUstream stream, const struct command *command);
+accel_status cuda_graph_create(struct backend_device *device, const struct command *commands,
+			       size_t count, struct backend_graph **out);
+void cuda_graph_destroy(struct backend_device *device, struct backend_graph *graph);
+accel_status cuda_timer_create(struct backend_device *device, struct backend_timer **out);
+void cuda_timer_destroy(struct backend_device *device, struct backend_timer *timer);
+accel_status cuda_timer_elapsed(struct backend_device *device, struct backend_timer *start,
+				struct backend_timer *end, int64_t *ns);
+
+/* kernel.c */
+accel_status cuda_kernel_create(struct backend_device *device, const accel_kernel_spec *spec,
+				const uint32_t *constants, struct backend_kernel **out);
+void cuda_kernel_destroy(struct backend_device *device, struct backend_kernel *kernel);
+
+#endif

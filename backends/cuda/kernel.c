@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: MIT
+#include "gpu.h"
+
+#include <stdlib.h>
+
+static accel_status load_module(const accel_kernel_spec *spec, CUmodule *out)
+{
+	char log[512] = "";
+	CUjit_option options[] = { CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES };
+	void *values[] = { log, (void *)(sizeof(log) - 1) };
+	/* The driver takes no size: PTX has to end in a NUL, and a binary has to be aligned. */
+	char *image = calloc(1, spec->cuda_size + 1);
+	accel_status status;
+
+	if (!image)
+		return fail_no_host_memory();
+	memcpy(image, spec->cuda, spec->cuda_size);
+	status = CU(ModuleLoadDataEx, out, image, ARRAY_SIZE(options), options, values);
+	free(image);
+	return status && *log ? fail(status, "%s: %s", accel_last_error(), log) : status;
+}
+
+static accel_status find_function(const accel_kernel_spec *spec, struct cuda_kernel *kernel)
+{
+	const uint32_t *block = spec->workgroup_size;
+	accel_status status = CU(ModuleGetFunction, &kernel->function, kernel->module, spec->name);
+	int most;
+
+	if (status == ACCEL_ERR_INVALID)
+		return fail(status,
+			    "the CUDA code has no entry point of that name: is it extern \"C\"?");
+	if (!status)
+		status = CU(FuncGetAttribute, &most, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
+			    kernel->function);
+	if (!status && block[0] * block[1] * block[2] > (uint32_t)most)
+		return fail(
+			ACCEL_ERR_UNSUPPORTED,
+			"its registers or launch bounds allow %d invocations per workgroup, not %u",
+			most, block[0] * block[1] * block[2]);
+	memcpy(kernel->block, block, sizeof(kernel->block));
+	return status;
+}
+
+static accel_status set_constant(CUmodule module, const char *name, uint32_t word, CUstream stream)
+{
+	CUdeviceptr address;
+	size_t bytes;
+	CUresult result = cu.ModuleGetGlobal(&address, &bytes, module, name);
+
+	/* A compiler drops a constant that the code never reads. */
+	if (result == CUDA_ERROR_NOT_FOUND)
+		return ACCEL_OK;
+	if (result != CUDA_SUCCESS)
+		return cuda_check(result, "cuModuleGetGlobal");
+	if (bytes != sizeof(word))
+		return fail(ACCEL_ERR_INVALID, "the CUDA code's constant %s has %zu bytes, not 4",
+			    name, bytes);
+	return CU(MemsetD32Async, address, word, 1, stream);
+}
+
+/* On a stream of its own: the default one would wait for other code's work. */
+static accel_status set_constants(const accel_kernel_spec *spec, const uint32_t *words,
+				  CUmodule module)
+{
+	CUstream stream;
+	accel_status status = CU(StreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+	CUresult waited;
+
+	if (status)
+		return status;
+	for (size_t i = 0; i < spec->num_constants && !status; i++)
+		status = set_constant(module, spec->constants[i].name, words[i], stream);
+	waited = cu.StreamSynchronize(stream);
+	cu.StreamDestroy(stream);
+	return status ? status : cuda_check(waited, "cuStreamSynchronize");
+}
+
+static accel_status build(const accel_kernel_spec *spec, const uint32_t *constants,
+			  struct cuda_kernel *kernel)
+{
+	accel_status status = load_module(spec, &kernel->module);
+
+	if (status)
+		return status;
+	status = find_function(spec, kernel);
+	if (!status && spec->num_constants)
+		status = set_constants(spec, constants, kernel->module);
+	if (status)
+		cu.ModuleUnload(kernel->module);
+	return status;
+}
+
+accel_status cuda_kernel_create(struct backend_device *device, const accel_kernel_spec *spec,
+				const uint32_t *constants, struct backend_kernel **out)
+{
+	struct cuda_kernel *kernel = calloc(1, sizeof(*kernel));
+	accel_status status;
+
+	if (!kernel)
+		return fail_no_host_memory();
+	status = IN_CONTEXT(to_cuda(device)->context, build(spec, constants, kernel));
+	if (status)
+		free(kernel);
+	else
+		*out = (struct backend_kernel *)kernel;
+	return status;
+}
+
+void cuda_kernel_destroy(struct backend_device *device, struct backend_kernel *kernel)
+{
+	CLEAN_UP(to_cuda(device)->context, cu.ModuleUnload(((struct cuda_kernel *)kernel)->module));
+	free(kernel);
+}

@@ -1,0 +1,251 @@
+// SPDX-License-Identifier: MIT
+#include "gpu.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+
+/*
+ * The driver registers a host range once for the whole process, and forgets it with the context
+ * that did so. Hence devices share a registration, and it keeps that context.
+ */
+struct registration {
+	LIST_ENTRY(registration) next;
+	void *data;
+	unsigned int users;
+	CUdevice device;
+	CUcontext context;
+};
+
+static LIST_HEAD(, registration) registrations = LIST_HEAD_INITIALIZER(registrations);
+static pthread_mutex_t registrations_lock = PTHREAD_MUTEX_INITIALIZER;
+
+enum origin {
+	BLOCK,
+	STAGING,
+	RANGE,
+	REGISTERED,
+	WRAPPED
+};
+
+struct cuda_memory {
+	struct backend_memory base;
+	enum origin origin;
+	struct registration *registration;
+};
+
+static accel_status register_range(struct cuda_device *device, void *data, uint64_t bytes,
+				   bool read_only, struct registration **out)
+{
+	unsigned int flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP |
+			     (read_only ? CU_MEMHOSTREGISTER_READ_ONLY : 0);
+	struct registration *entry = calloc(1, sizeof(*entry));
+	accel_status status;
+
+	if (!entry)
+		return fail_no_host_memory();
+	status = CU(DevicePrimaryCtxRetain, &entry->context, device->handle);
+	if (status)
+		goto free_entry;
+	status = CU(MemHostRegister, data, bytes, flags);
+	if (status == ACCEL_ERR_DRIVER)
+		status = ACCEL_ERR_UNSUPPORTED;
+	if (status)
+		goto release_context;
+	entry->data = data;
+	entry->device = device->handle;
+	LIST_INSERT_HEAD(&registrations, entry, next);
+	*out = entry;
+	return ACCEL_OK;
+
+release_context:
+	cu.DevicePrimaryCtxRelease(device->handle);
+free_entry:
+	free(entry);
+	return status;
+}
+
+static accel_status registration_get(struct cuda_device *device, struct cuda_memory *memory,
+				     bool read_only)
+{
+	accel_status status = ACCEL_OK;
+	struct registration *entry;
+
+	pthread_mutex_lock(&registrations_lock);
+	LIST_FOREACH(entry, &registrations, next)
+		if (entry->data == memory->base.host)
+			break;
+	if (!entry)
+		status = register_range(device, memory->base.host, memory->base.bytes, read_only,
+					&entry);
+	if (!status) {
+		entry->users++;
+		memory->registration = entry;
+	}
+	pthread_mutex_unlock(&registrations_lock);
+	return status;
+}
+
+static void registration_put(struct registration *entry)
+{
+	pthread_mutex_lock(&registrations_lock);
+	if (!--entry->users) {
+		CLEAN_UP(entry->context, cu.MemHostUnregister(entry->data));
+		cu.DevicePrimaryCtxRelease(entry->device);
+		LIST_REMOVE(entry, next);
+		free(entry);
+	}
+	pthread_mutex_unlock(&registrations_lock);
+}
+
+/* Also takes a memory that acquire() left half made. */
+static void release(struct cuda_memory *memory)
+{
+	if (memory->origin == BLOCK && memory->base.address)
+		cu.MemFree(memory->base.address);
+	else if (memory->origin == RANGE && memory->base.address)
+		cu.MemAddressFree(memory->base.address, memory->base.bytes);
+	else if (memory->origin == STAGING && memory->base.host)
+		cu.MemFreeHost(memory->base.host);
+	else if (memory->registration)
+		registration_put(memory->registration);
+}
+
+void cuda_free(struct backend_device *device, struct backend_memory *memory)
+{
+	CLEAN_UP(to_cuda(device)->context, release((struct cuda_memory *)memory));
+	free(memory);
+}
+
+static accel_status acquire(struct cuda_device *device, struct cuda_memory *memory, bool read_only)
+{
+	struct backend_memory *base = &memory->base;
+	CUdeviceptr address = base->address;
+	accel_status status = ACCEL_OK;
+
+	if (memory->origin == BLOCK)
+		status = CU(MemAlloc, &address, base->bytes);
+	else if (memory->origin == RANGE)
+		status = CU(MemAddressReserve, &address, base->bytes, device->base.page_bytes, 0,
+			    0);
+	else if (memory->origin == STAGING)
+		status = CU(MemHostAlloc, &base->host, base->bytes, CU_MEMHOSTALLOC_DEVICEMAP);
+	else if (memory->origin == REGISTERED)
+		status = registration_get(device, memory, read_only);
+	if (!status && base->host)
+		status = CU(MemHostGetDevicePointer, &address, base->host, 0);
+	if (!status)
+		base->address = address;
+	return status;
+}
+
+static accel_status create(struct backend_device *device, struct cuda_memory wanted, bool read_only,
+			   struct backend_memory **out)
+{
+	struct cuda_memory *memory = malloc(sizeof(*memory));
+	accel_status status;
+
+	if (!memory)
+		return fail_no_host_memory();
+	*memory = wanted;
+	status = IN_CONTEXT(to_cuda(device)->context, acquire(to_cuda(device), memory, read_only));
+	if (status)
+		cuda_free(device, &memory->base);
+	else
+		*out = &memory->base;
+	return status;
+}
+
+accel_status cuda_alloc(struct backend_device *device, enum backend_memory_kind kind,
+			uint64_t bytes, struct backend_memory **out)
+{
+	enum origin origin = kind == BACKEND_MEMORY_STAGING ? STAGING : BLOCK;
+
+	return create(device, (struct cuda_memory){ { .bytes = bytes }, origin }, false, out);
+}
+
+accel_status cuda_reserve(struct backend_device *device, uint64_t bytes,
+			  struct backend_memory **out)
+{
+	return create(device, (struct cuda_memory){ { .bytes = bytes }, RANGE }, false, out);
+}
+
+accel_status cuda_import_host(struct backend_device *device, void *data, uint64_t bytes,
+			      bool read_only, struct backend_memory **out)
+{
+	if (read_only && !to_cuda(device)->registers_read_only)
+		return fail(ACCEL_ERR_UNSUPPORTED, "the driver cannot register read-only memory");
+	return create(device, (struct cuda_memory){ { .bytes = bytes, .host = data }, REGISTERED },
+		      read_only, out);
+}
+
+accel_status cuda_wrap(struct backend_device *device, const accel_native_buffer *native,
+		       struct backend_memory **out)
+{
+	return create(device, (struct cuda_memory){ { native->address, native->bytes }, WRAPPED },
+		      false, out);
+}
+
+CUmemAllocationProp cuda_page_properties(CUdevice device)
+{
+	return (CUmemAllocationProp){
+		.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+		.location = { .type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device },
+	};
+}
+
+static void unmap_pages(const struct cuda_device *device, CUdeviceptr address, uint64_t bytes)
+{
+	for (uint64_t at = 0; at < bytes; at += device->base.page_bytes)
+		cu.MemUnmap(address + at, device->base.page_bytes);
+}
+
+/* The driver unmaps only whole allocations, so each page is one of its own. */
+static accel_status map_pages(const struct cuda_device *device, CUdeviceptr address, uint64_t bytes)
+{
+	CUmemAllocationProp properties = cuda_page_properties(device->handle);
+	CUmemAccessDesc access = { properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
+	uint64_t page_bytes = device->base.page_bytes, mapped = 0;
+	accel_status status = ACCEL_OK;
+
+	while (mapped < bytes && !status) {
+		CUmemGenericAllocationHandle page;
+
+		status = CU(MemCreate, &page, page_bytes, &properties, 0);
+		if (status)
+			break;
+		status = CU(MemMap, address + mapped, page_bytes, 0, page, 0);
+		/* The mapping keeps the page from here on. */
+		cu.MemRelease(page);
+		mapped += status ? 0 : page_bytes;
+	}
+	if (!status)
+		status = CU(MemSetAccess, address, bytes, &access, 1);
+	if (status)
+		unmap_pages(device, address, mapped);
+	return status;
+}
+
+accel_status cuda_map(struct backend_device *device, struct backend_memory *memory, uint64_t offset,
+		      uint64_t bytes)
+{
+	return IN_CONTEXT(to_cuda(device)->context,
+			  map_pages(to_cuda(device), memory->address + offset, bytes));
+}
+
+void cuda_unmap(struct backend_device *device, struct backend_memory *memory, uint64_t offset,
+		uint64_t bytes)
+{
+	CLEAN_UP(to_cuda(device)->context,
+		 unmap_pages(to_cuda(device), memory->address + offset, bytes));
+}
+
+accel_status cuda_free_bytes(struct backend_device *device, uint64_t *out)
+{
+	size_t available = 0, total;
+	accel_status status = IN_CONTEXT(to_cuda(device)->context,
+					 CU(MemGetInfo, &available, &total));
+
+	*out = available;
+	return status;
+}

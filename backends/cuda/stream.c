@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: MIT
+#include "base/clock.h"
+#include "gpu.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+
+/* CUDA has no wait with a timeout. Such a wait polls: at first flat out, then ever more lazily. */
+#define POLL_SPIN_NS (200 * NS_PER_US)
+#define POLL_LONGEST_NAP_NS NS_PER_MS
+
+struct mark {
+	TAILQ_ENTRY(mark) next;
+	CUevent event;
+	uint64_t position;
+	unsigned int waiters; /* it is not recorded again while it has any */
+};
+
+TAILQ_HEAD(marks, mark);
+
+struct cuda_stream {
+	struct backend_stream base;
+	CUcontext context;
+
+	pthread_mutex_t lock; /* guards what follows; never held across a wait */
+	struct marks marks; /* by position, so those that can be reused come first */
+	uint64_t done;
+	_Atomic uint64_t marked; /* also read without the lock */
+};
+
+static struct cuda_stream *to_stream(struct backend_stream *stream)
+{
+	return (struct cuda_stream *)stream;
+}
+
+accel_status cuda_stream_create(struct backend_device *device, struct backend_stream **out)
+{
+	struct cuda_stream *stream = calloc(1, sizeof(*stream));
+	accel_status status;
+	CUstream handle;
+
+	if (!stream)
+		return fail_no_host_memory();
+	stream->context = to_cuda(device)->context;
+	status = IN_CONTEXT(stream->context, CU(StreamCreate, &handle, CU_STREAM_NON_BLOCKING));
+	if (status) {
+		free(stream);
+		return status;
+	}
+	stream->base.native = handle;
+	pthread_mutex_init(&stream->lock, NULL);
+	TAILQ_INIT(&stream->marks);
+	*out = &stream->base;
+	return ACCEL_OK;
+}
+
+static void destroy_handles(struct cuda_stream *stream)
+{
+	for (struct mark *mark = TAILQ_FIRST(&stream->marks), *next; mark; mark = next) {
+		next = TAILQ_NEXT(mark, next);
+		cu.EventDestroy(mark->event);
+		free(mark);
+	}
+	cu.StreamDestroy(stream->base.native);
+}
+
+void cuda_stream_destroy(struct backend_stream *base)
+{
+	struct cuda_stream *stream = to_stream(base);
+
+	CLEAN_UP(stream->context, destroy_handles(stream));
+	pthread_mutex_destroy(&stream->lock);
+	free(stream);
+}
+
+accel_status cuda_submit(struct backend_stream *stream, const struct command *command)
+{
+	return IN_CONTEXT(to_stream(stream)->context, cuda_encode(stream->native, command));
+}
+
+/* After an error libaccel frees what the commands use, so none of them may be left running. */
+static accel_status stop_on_error(struct cuda_stream *stream, accel_status status)
+{
+	if (unlikely(status))
+		CLEAN_UP(stream->context, cu.StreamSynchronize(stream->base.native));
+	return status;
+}
+
+static accel_status add_spare_mark(struct cuda_stream *stream, struct mark **out)
+{
+	struct mark *mark = calloc(1, sizeof(*mark));
+	accel_status status;
+
+	if (!mark)
+		return fail_no_host_memory();
+	status = CU(EventCreate, &mark->event, CU_EVENT_DISABLE_TIMING);
+	if (status) {
+		free(mark);
+		return status;
+	}
+	TAILQ_INSERT_HEAD(&stream->marks, mark, next);
+	*out = mark;
+	return ACCEL_OK;
+}
+
+static accel_status record_mark(struct cuda_stream *stream, uint64_t position)
+{
+	accel_status status = ACCEL_OK;
+	struct mark *mark;
+
+	pthread_mutex_lock(&stream->lock);
+	mark = TAILQ_FIRST(&stream->marks);
+	if (!mark || mark->position > stream->done || mark->waiters)
+		status = add_spare_mark(stream, &mark);
+	if (!status)
+		status = CU(EventRecord, mark->event, stream->base.native);
+	if (!status) {
+		mark->position = position;
+		TAILQ_REMOVE(&stream->marks, mark, next);
+		TAILQ_INSERT_TAIL(&stream->marks, mark, next);
+		atomic_store_explicit(&stream->marked, position, memory_order_release);
+	}
+	pthread_mutex_unlock(&stream->lock);
+	return status;
+}
+
+accel_status cuda_mark(struct backend_stream *base, uint64_t position)
+{
+	struct cuda_stream *stream = to_stream(base);
+
+	return stop_on_error(stream, IN_CONTEXT(stream->context, record_mark(stream, position)));
+}
+
+static CUresult poll_event(CUevent event, int64_t deadline)
+{
+	CUresult result = cu.EventQuery(event);
+	int64_t start = deadline ? clock_now() : 0;
+
+	for (int64_t now = start; result == CUDA_ERROR_NOT_READY && now < deadline;
+	     now = clock_now()) {
+		if (now - start > POLL_SPIN_NS) {
+			int64_t nap_ns = MIN((now - start) / 8, POLL_LONGEST_NAP_NS);
+			struct timespec nap = to_timespec(MIN(nap_ns, deadline - now));
+
+			nanosleep(&nap, NULL);
+		}
+		result = cu.EventQuery(event);
+	}
+	return result;
+}
+
+/* The first mark at or after a position that is not done. Most waits are for the newest. */
+static struct mark *find_mark(struct cuda_stream *stream, uint64_t position)
+{
+	struct mark *mark = TAILQ_LAST(&stream->marks, marks), *earlier;
+
+	while ((earlier = TAILQ_PREV(mark, marks, next)) && earlier->position >= position)
+		mark = earlier;
+	return mark;
+}
+
+/* Drops the lock meanwhile. */
+static CUresult await_mark(struct cuda_stream *stream, struct mark *mark, int64_t deadline)
+{
+	CUresult result;
+
+	mark->waiters++;
+	pthread_mutex_unlock(&stream->lock);
+	result = deadline == ACCEL_FOREVER ? cu.EventSynchronize(mark->event) :
+					     poll_event(mark->event, deadline);
+	pthread_mutex_lock(&stream->lock);
+	mark->waiters--;
+	if (result == CUDA_SUCCESS)
+		stream->done = MAX(stream->done, mark->position);
+	return result;
+}
+
+static CUresult poll_before(struct cuda_stream *stream, uint64_t position)
+{
+	CUresult result = CUDA_SUCCESS;
+
+	while (result == CUDA_SUCCESS && position > stream->done) {
+		struct mark *oldest = find_mark(stream, stream->done + 1);
+
+		if (oldest->position >= position)
+			break;
+		result = await_mark(stream, oldest, 0);
+	}
+	return result;
+}
+
+static accel_status wait_position(struct cuda_stream *stream, uint64_t position, int64_t deadline,
+				  uint64_t *done)
+{
+	CUresult result = CUDA_SUCCESS;
+
+	pthread_mutex_lock(&stream->lock);
+	if (position > stream->done)
+		result = await_mark(stream, find_mark(stream, position), deadline);
+	/* Short of the position, the caller still wants to know how far the stream has got. */
+	if (result == CUDA_ERROR_NOT_READY)
+		result = poll_before(stream, position);
+	*done = stream->done;
+	pthread_mutex_unlock(&stream->lock);
+	return cuda_check(result == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : result, "a wait");
+}
+
+accel_status cuda_wait(struct backend_stream *base, uint64_t position, int64_t deadline,
+		       uint64_t *done)
+{
+	struct cuda_stream *stream = to_stream(base);
+
+	return stop_on_error(stream, IN_CONTEXT(stream->context,
+						wait_position(stream, position, deadline, done)));
+}
+
+accel_status cuda_finish(struct backend_stream *base)
+{
+	struct cuda_stream *stream = to_stream(base);
+	uint64_t marked = atomic_load_explicit(&stream->marked, memory_order_acquire);
+	accel_status status = IN_CONTEXT(stream->context, CU(StreamSynchronize, base->native));
+
+	if (!status) {
+		pthread_mutex_lock(&stream->lock);
+		stream->done = MAX(stream->done, marked);
+		pthread_mutex_unlock(&stream->lock);
+	}
+	return stop_on_error(stream, status);
+}
