@@ -33,3 +33,7 @@ cmocka = dependency('cmocka', required: get_option('tests').disable_auto_if(meso
 if cmocka.found()
   subdir('tests')
 endif
+
+if get_option('bench').allowed()
+  subdir('bench')
+endif

@@ -1,0 +1,5 @@
+bench_dep = declare_dependency(
+  link_with: static_library('harness', 'harness.c', dependencies: [libaccel_dep, dependency('json-c')]),
+  include_directories: include_directories('.'),
+  dependencies: [libaccel_dep, threads, libm, libdl],
+)
