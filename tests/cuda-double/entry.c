@@ -83,6 +83,7 @@ static const struct {
 	ENTRY(cuStreamQuery, 2000),
 	ENTRY(cuStreamSynchronize, 2000),
 	ENTRY(cuStreamWaitEvent, 3020),
+	ENTRY(cuThreadExchangeStreamCaptureMode, 10010),
 };
 
 #define ERROR(name, text)                                    \

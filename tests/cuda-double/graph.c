@@ -9,6 +9,7 @@ struct CUgraphExec_st {
 };
 
 static unsigned int captures_begun;
+static __thread CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 CUresult capture_break(CUstream stream, const char *rule)
 {
@@ -20,7 +21,8 @@ static bool capture_binds_this_thread(CUstream stream)
 {
 	if (!stream->capture || stream->capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED)
 		return false;
-	return stream->capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL ||
+	return (stream->capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
+		thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL) ||
 	       pthread_equal(stream->capture_thread, pthread_self());
 }
 
@@ -28,12 +30,23 @@ CUresult capture_check_unsafe_call(void)
 {
 	struct object *object;
 
-	if (!captures_begun)
+	if (!captures_begun || thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED)
 		return CUDA_SUCCESS;
 	LIST_FOREACH(object, &handles, link)
 		if (object->kind == STREAM && capture_binds_this_thread((CUstream)object))
 			return capture_break((CUstream)object,
 					     "unsafe while a stream is capturing");
+	return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+	CUstreamCaptureMode old = thread_mode;
+
+	ENTER(NEED_INIT);
+	REQUIRE_VALUE(mode && *mode <= CU_STREAM_CAPTURE_MODE_RELAXED);
+	thread_mode = *mode;
+	*mode = old;
 	return CUDA_SUCCESS;
 }
 

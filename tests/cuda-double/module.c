@@ -136,7 +136,8 @@ static void module_close(void *self)
 {
 	CUmodule module = self;
 
-	if (module->object.refs > 1 && module->variables)
+	/* Nothing but the driver can tell whether pending work names a variable. */
+	if (module->variables)
 		context_drain(module->object.context);
 	for (size_t i = 0; i < module->ptx->kernel_count; i++)
 		if (module->functions[i])
