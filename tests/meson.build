@@ -15,5 +15,8 @@ subdir('faults')
 if have_vulkan
   subdir('vulkan')
 endif
+if have_cuda
+  subdir('cuda')
+endif
 subdir('conformance')
 subdir('link')

@@ -1,0 +1,28 @@
+# Test programs find the double first, whatever driver the machine has.
+double = {'LD_LIBRARY_PATH': cuda_double_dir}
+
+cuda_scenario = static_library('cuda-scenario', 'scenario.c', 'workload.c',
+  include_directories: [public_includes, include_directories('../support')],
+  dependencies: [cuda_double_dep, cmocka],
+)
+cuda_test_deps = [libaccel_dep, test_support_dep, cuda_double_dep]
+
+foreach name : ['devices', 'errors', 'injection']
+  program = executable('cuda-' + name, name + '.c', link_with: cuda_scenario,
+                       dependencies: cuda_test_deps)
+  test('cuda-' + name, program, env: double, protocol: 'tap', suite: 'cuda', timeout: 600)
+endforeach
+
+if is_variable('accelctl')
+  test('cuda-no-driver', find_program('no-driver.sh'), args: [accelctl, cuda_path],
+       protocol: 'tap', suite: 'cuda', timeout: 600)
+endif
+test('cuda-ptxas', find_program('ptxas.sh'), args: [meson.project_build_root(), cuda_path],
+     depends: libaccel.get_shared_lib(), protocol: 'tap', suite: 'cuda', timeout: 600)
+
+strict = double + {'ACCEL_TEST_DEVICE': 'cuda:0', 'CUDA_DOUBLE_ABORT': '1'}
+conformance_targets += {
+  'cuda': strict,
+  'cuda-blocks': strict + {'CUDA_DOUBLE_VMM': '0', 'CUDA_DOUBLE_DELAY_US': '100'},
+  'cuda-11.4': strict + {'CUDA_DOUBLE_VERSION': '11040', 'CUDA_DOUBLE_ARCH': '50'},
+}
