@@ -1,5 +1,13 @@
+test_support = static_library('support',
+  'support/gated.c',
+  'support/no_syscalls.c',
+  'support/peer.c',
+  'support/support.c',
+  include_directories: public_includes,
+  dependencies: cmocka,
+)
 test_support_dep = declare_dependency(
-  sources: files('support/no_syscalls.c', 'support/peer.c', 'support/support.c'),
+  link_with: test_support,
   include_directories: include_directories('support'),
   dependencies: [cmocka, threads, libm],
 )

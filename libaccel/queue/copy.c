@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #define BOUNCE_BYTES (16 * MiB)
-#pragma weak builtin_fill_pairs
 
 static accel_status copy_through_host(accel_buffer *dst, size_t dst_offset, accel_buffer *src,
 				      size_t src_offset, size_t bytes)

@@ -1,5 +1,10 @@
 # A program's name, and its sources beyond NAME.c.
 conformance_tests = {
+  'test_device': [],
+  'test_event': [],
+  'test_graph': [],
+  'test_queue': [],
+  'test_transfer': [],
   'test_fence': [],
   'test_region': [],
 }

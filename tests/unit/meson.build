@@ -1,4 +1,6 @@
 unit_tests = [
+  'test_naming',
+  'test_text',
 ]
 
 foreach name : unit_tests

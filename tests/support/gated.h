@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/* A fixture for tests of order: two queues, and a fence to hold either back with. */
+#ifndef TESTS_GATED_H
+#define TESTS_GATED_H
+
+#include "support.h"
+
+struct gated {
+	accel_device *device;
+	accel_queue *queue, *other;
+	accel_fence *gate, *done;
+	accel_buffer *word; /* 4 bytes; 0 at first */
+	void *fixture;
+};
+
+int gated_setup(void **state);
+int gated_teardown(void **state);
+#define gated_test(fn) cmocka_unit_test_setup_teardown(fn, gated_setup, gated_teardown)
+
+void set_word(accel_queue *queue, accel_buffer *buffer, uint32_t value);
+uint32_t get_word(accel_queue *queue, accel_buffer *buffer);
+
+#endif
