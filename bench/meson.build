@@ -3,3 +3,7 @@ bench_dep = declare_dependency(
   include_directories: include_directories('.'),
   dependencies: [libaccel_dep, threads, libm, libdl],
 )
+
+xshmfence = dependency('xshmfence', required: false)
+executable('bench-fence', 'fence.c', dependencies: [bench_dep, xshmfence],
+           c_args: xshmfence.found() ? ['-DHAVE_XSHMFENCE'] : [])

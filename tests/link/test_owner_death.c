@@ -97,6 +97,7 @@ static void wait_for_death(int socket)
 	require(wait_in_style(fence, socket) == ACCEL_ERR_OWNER_DEAD);
 	send_number(socket, test_now());
 	require_ok(accel_fence_wait(fence, 1, 0));
+	await_hangup(socket);
 }
 
 static struct peer waiter_start(accel_fence *fence, enum style style)
@@ -148,8 +149,9 @@ static int64_t time_one_death(void)
 		int64_t woke = receive_number(waiters[style].socket);
 
 		last = woke > last ? woke : last;
-		peer_finish(waiters[style]);
 	}
+	for (int style = 0; style < NUM_STYLES; style++)
+		peer_finish(waiters[style]);
 	accel_fence_close(fence);
 	(plan.ending == KILLED && pid == owner.pid ? peer_kill : peer_finish)(owner);
 	return last - start;

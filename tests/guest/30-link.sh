@@ -1,0 +1,19 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# The module link among real processes: budgets, pressure, deaths, pinning, and the choice of link.
+set -u
+tests=$1/tests/link
+status=0
+
+"$tests/test_budget" || status=1
+"$tests/test_choice" || status=1
+ACCEL_LINK=module "$tests/test_owner_death" || status=1
+ACCEL_LINK=module "$tests/test_storm" 12 || status=1
+
+modprobe -a vgem loop || exit
+truncate -s 1M /dev/shm/link-disk
+disk=$(losetup --find --show /dev/shm/link-disk) || exit
+"$tests/test_pinning" "$disk" || status=1
+losetup --detach "$disk"
+rm /dev/shm/link-disk
+exit $status
