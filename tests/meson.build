@@ -28,3 +28,6 @@ if have_cuda
 endif
 subdir('conformance')
 subdir('link')
+if have_tools
+  subdir('tools')
+endif

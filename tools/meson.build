@@ -6,6 +6,7 @@ foreach name : ['json-c', 'libdrm', 'pciaccess', 'libevent_core', 'libevent_extr
 endforeach
 curses = dependency('ncursesw', required: get_option('tools'))
 
+have_plugin = false
 have_tools = curses.found()
 foreach dep : tool_deps
   have_tools = have_tools and dep.found()
@@ -23,6 +24,6 @@ if get_option('prefix') != '/usr'
 endif
 
 subdir('common')
-if fs.exists('../libaccel/device.c')
-  subdir('accelctl')
-endif
+subdir('accelctl')
+subdir('device-plugin')
+subdir('deploy')

@@ -6,16 +6,65 @@
 #include "cli.h"
 #include "devices.h"
 #include "jsonout.h"
+#include "ledger.h"
 #include "table.h"
 #include "text.h"
 
 extern const struct command list_command;
 extern const struct command info_command;
+extern const struct command doctor_command;
+extern const struct command register_command;
+extern const struct command unregister_command;
+extern const struct command limit_command;
+extern const struct command slice_create_command;
+extern const struct command slice_list_command;
+extern const struct command slice_set_command;
+extern const struct command slice_destroy_command;
+extern const struct command apply_command;
+extern const struct command run_command;
+extern const struct command top_command;
+extern const struct command metrics_command;
+extern const struct command cdi_command;
 extern const struct command replay_command;
 
 const char *kind_name(accel_device_kind kind);
 const char *link_name(accel_link_type link);
 /* Adds every property to an object; list and info print the same one. */
 void device_to_json(json_object *object, const accel_device_properties *device);
+
+/* What LIMIT_OPTIONS store, indexed by accel_counter_kind; no limit unless given. */
+extern uint64_t limit_values[ACCEL_NUM_COUNTERS];
+
+/* clang-format off */
+#define LIMIT_OPTIONS \
+	{ "limit", OPTION_SIZE, &limit_values[ACCEL_COUNTER_DEVICE], "SIZE", \
+	  "limit device memory; \"none\" lifts a limit" }, \
+	{ "pin-limit", OPTION_SIZE, &limit_values[ACCEL_COUNTER_PINNED], "SIZE", \
+	  "limit pinned regions, in place of RLIMIT_MEMLOCK" }, \
+	{ "total-limit", OPTION_SIZE, &limit_values[ACCEL_COUNTER_TOTAL], "SIZE", \
+	  "limit the sum of both" }
+/* clang-format on */
+
+/* Whether the device lacks a node that is its own. */
+bool needs_registering(const accel_device_properties *device);
+/* Reports nothing; NULL, or why the device has no node. */
+const char *device_register(const accel_device_properties *device, char name[ACCEL_NODE_NAME_SIZE]);
+
+bool limits_given(void);
+/* Sets a node's limits to those given. */
+accel_status set_given_limits(const char *node);
+
+/* Each of these prints, as text or JSON, and returns the exit status. */
+int show_node(const char *node);
+/* The slices, or the devices themselves, of one device or of all for NULL. */
+int show_nodes(const char *device, bool slices);
+/* Removes a node first. */
+int show_removal(const char *node, bool force);
+
+/* In JSON, the nodes are an array under key. */
+void print_nodes(const accel_node_info *nodes, size_t count, const char *key);
+void node_to_json(json_object *object, const accel_node_info *node);
+/* Devices, their slices and the processes of each. */
+json_object *ledger_to_json(const struct ledger *ledger);
 
 #endif

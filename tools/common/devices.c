@@ -2,6 +2,8 @@
 #include "devices.h"
 #include "util.h"
 
+#include <ctype.h>
+
 #define MAX_DEVICES 1024
 
 accel_status device_resolve(const char *text, accel_device_properties *out)
@@ -44,4 +46,69 @@ bool device_has_uuid(const accel_device_properties *device)
 	static const uint8_t none[sizeof(device->uuid)];
 
 	return memcmp(device->uuid, none, sizeof(none)) != 0;
+}
+
+static bool starts_with(const char *text, const char *prefix)
+{
+	return !strncmp(text, prefix, strlen(prefix));
+}
+
+/* A PCI address or a UUID spells its node's name, so it needs no driver, nor the device itself. */
+static bool find_without_driver(const char *text, char name[ACCEL_NODE_NAME_SIZE])
+{
+	const char *colon = strchr(text, ':');
+	const char *prefix = !colon ? "uuid-" : strchr(colon + 1, ':') ? "pci-" : "pci-0000_";
+	accel_node_info info;
+
+	snprintf(name, ACCEL_NODE_NAME_SIZE, "%s%s", prefix, text);
+	for (char *c = name; *c; c++)
+		*c = strchr(":.", *c) ? '_' : tolower((unsigned char)*c);
+	return accel_node_get_info(name, &info, sizeof(info)) == ACCEL_OK;
+}
+
+accel_status node_resolve(const char *text, char name[ACCEL_NODE_NAME_SIZE])
+{
+	accel_device_properties device;
+	accel_status status;
+
+	if (starts_with(text, ACCEL_NODE_DIR "/"))
+		text += strlen(ACCEL_NODE_DIR "/");
+	if (!strcmp(text, "cpu") ||
+	    ((starts_with(text, "pci-") || starts_with(text, "uuid-")) && !strchr(text, '.'))) {
+		snprintf(name, ACCEL_NODE_NAME_SIZE, "%s", text);
+		return ACCEL_OK;
+	}
+	if (find_without_driver(text, name))
+		return ACCEL_OK;
+	status = device_resolve(text, &device);
+	return status ? status : accel_node_find(device.id, name);
+}
+
+const accel_device_properties *node_device(const char *node)
+{
+	static accel_device_properties cpu, *devices;
+	char name[ACCEL_NODE_NAME_SIZE];
+	static size_t count;
+
+	if (!strcmp(node, "cpu"))
+		return device_resolve(node, &cpu) ? NULL : &cpu;
+	if (!devices)
+		devices = device_list(&count);
+	for (size_t i = 0; i < count; i++)
+		if (!accel_node_find(devices[i].id, name) && !strcmp(name, node))
+			return &devices[i];
+	return NULL;
+}
+
+struct short_text node_pci_address(const char *node)
+{
+	struct short_text address = { "" };
+	char *c = address.text;
+
+	if (!starts_with(node, "pci-"))
+		return address;
+	snprintf(address.text, sizeof(address.text), "%s", node + strlen("pci-"));
+	for (const char *separator = "::."; *separator && (c = strchr(c, '_')); separator++)
+		*c = *separator;
+	return address;
 }

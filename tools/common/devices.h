@@ -3,7 +3,9 @@
 #ifndef TOOLS_DEVICES_H
 #define TOOLS_DEVICES_H
 
-#include <accel/accel.h>
+#include "text.h"
+
+#include <accel/node.h>
 
 /* An id, a UUID, a PCI address or a name to match. On failure, accel_last_error() says why. */
 accel_status device_resolve(const char *text, accel_device_properties *out);
@@ -11,5 +13,13 @@ accel_status device_resolve(const char *text, accel_device_properties *out);
 accel_device_properties *device_list(size_t *count);
 
 bool device_has_uuid(const accel_device_properties *device);
+
+/* The same, or a node's own name, to the name of a whole-device node, which need not exist. */
+accel_status node_resolve(const char *text, char name[ACCEL_NODE_NAME_SIZE]);
+/* The first device that a node stands for, or NULL. Starts the drivers, unless node is the CPU's.
+ */
+const accel_device_properties *node_device(const char *node);
+/* Empty if the node is not a PCI function's. */
+struct short_text node_pci_address(const char *node);
 
 #endif

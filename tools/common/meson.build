@@ -1,8 +1,12 @@
 tools_common = static_library('tools-common',
   files(
+    'cdi.c',
     'cli.c',
     'devices.c',
+    'exporter.c',
     'jsonout.c',
+    'ledger.c',
+    'metrics.c',
     'pci.c',
     'text.c',
     'util.c',

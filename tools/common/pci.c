@@ -11,32 +11,56 @@
 
 #define COPY(field, text) snprintf(field, sizeof(field), "%s", (text) ?: "")
 
-static bool is_at(const char *address, int domain, int bus, int device, int function)
-{
-	char text[32];
+#define ADDRESS_FORMAT "%04x:%02x:%02x.%x"
+#define CLASS_DISPLAY 0x03
+#define CLASS_ACCELERATOR 0x12
 
-	snprintf(text, sizeof(text), "%04x:%02x:%02x.%x", domain, bus, device, function);
-	return !strcmp(text, address);
+static void describe(struct pci_device *device, struct pci_names *names)
+{
+	snprintf(names->address, sizeof(names->address), ADDRESS_FORMAT, device->domain,
+		 device->bus, device->dev, device->func);
+	names->vendor_id = device->vendor_id;
+	COPY(names->vendor, pci_device_get_vendor_name(device));
+	COPY(names->device, pci_device_get_device_name(device));
+}
+
+struct pci_names *pci_list_accelerators(size_t *count)
+{
+	struct pci_device_iterator *iterator;
+	struct pci_names *list = NULL;
+	struct pci_device *device;
+
+	*count = 0;
+	if (pci_system_init())
+		return NULL;
+	iterator = pci_slot_match_iterator_create(NULL);
+	while ((device = pci_device_next(iterator)))
+		if (device->device_class >> 16 == CLASS_DISPLAY ||
+		    device->device_class >> 16 == CLASS_ACCELERATOR)
+			describe(device, APPEND(list, *count));
+	pci_iterator_destroy(iterator);
+	pci_system_cleanup();
+	return list;
 }
 
 struct pci_names pci_get_names(const char *address)
 {
-	struct pci_device_iterator *iterator;
-	struct pci_names names = { 0 };
-	struct pci_device *device;
+	size_t count = 0;
+	struct pci_names names = { 0 }, *list = *address ? pci_list_accelerators(&count) : NULL;
 
-	if (!*address || pci_system_init())
-		return names;
-	iterator = pci_slot_match_iterator_create(NULL);
-	while ((device = pci_device_next(iterator))) {
-		if (is_at(address, device->domain, device->bus, device->dev, device->func)) {
-			COPY(names.vendor, pci_device_get_vendor_name(device));
-			COPY(names.device, pci_device_get_device_name(device));
-		}
-	}
-	pci_iterator_destroy(iterator);
-	pci_system_cleanup();
+	for (size_t i = 0; i < count; i++)
+		if (!strcmp(list[i].address, address))
+			names = list[i];
+	free(list);
 	return names;
+}
+
+static bool is_at(const char *address, const drmPciBusInfo *bus)
+{
+	char text[32];
+
+	snprintf(text, sizeof(text), ADDRESS_FORMAT, bus->domain, bus->bus, bus->dev, bus->func);
+	return !strcmp(text, address);
 }
 
 static void read_driver(struct drm_info *info)
@@ -62,10 +86,8 @@ struct drm_info drm_get_info(const char *address)
 
 	for (int i = 0; i < count; i++) {
 		drmDevicePtr device = devices[i];
-		drmPciBusInfoPtr bus = device->businfo.pci;
 
-		if (device->bustype != DRM_BUS_PCI ||
-		    !is_at(address, bus->domain, bus->bus, bus->dev, bus->func))
+		if (device->bustype != DRM_BUS_PCI || !is_at(address, device->businfo.pci))
 			continue;
 		if (device->available_nodes & 1 << DRM_NODE_PRIMARY)
 			COPY(info.primary_node, device->nodes[DRM_NODE_PRIMARY]);

@@ -3,7 +3,11 @@
 #ifndef TOOLS_PCI_H
 #define TOOLS_PCI_H
 
+#include <stddef.h>
+
 struct pci_names {
+	char address[32];
+	unsigned int vendor_id;
 	char vendor[128];
 	char device[128];
 };
@@ -13,6 +17,9 @@ struct drm_info {
 	char primary_node[64];
 	char render_node[64];
 };
+
+/* Every display or accelerator class function. The caller frees the array. */
+struct pci_names *pci_list_accelerators(size_t *count);
 
 /* address is such as "0000:01:00.0", or empty. */
 struct pci_names pci_get_names(const char *address);

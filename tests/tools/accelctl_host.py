@@ -1,0 +1,169 @@
+# SPDX-License-Identifier: MIT
+"""What accelctl does with or without the module. Nothing here changes a node."""
+
+import json
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness import ACCELCTL, MIB, TOP, contains, ctl, ctl_json, equal, http, main, refusal, run
+from harness import sample, server
+
+# No driver starts, so the results are those of any machine.
+os.environ.update(VK_DRIVER_FILES="/none", VK_ICD_FILENAMES="/none", CUDA_VISIBLE_DEVICES="")
+
+CONFIG = "[device cpu]\nregister = yes\nlimit = 1.5 GiB\n[slice web]\npin-limit = 512MB\n"
+
+
+def commands() -> list[str]:
+    return re.findall(r"^  ([a-z]+(?: [a-z]+)?)  ", ctl("--help"), re.MULTILINE)
+
+
+def check_config(text: str | bytes, status: int = 0) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "k.conf").write_bytes(text.encode() if isinstance(text, str) else text)
+        done = run(ACCELCTL, "apply", "--check", "--json", "k.conf", status=status, cwd=folder)
+    return done.stdout + done.stderr
+
+
+def complete(line: str) -> list[str]:
+    script = """. "$1"; COMP_LINE=$3 COMP_POINT=${#3}
+        _accelctl "$2" "${3##*[ :]}"; echo "${COMPREPLY[@]}" """
+    completion = str(TOP / "tools/deploy/accelctl.bash")
+    return run("bash", "-c", script, "-", completion, ACCELCTL, line).stdout.split()
+
+
+def test_list_shows_the_cpu_and_why_a_backend_is_absent() -> None:
+    listing = ctl_json("list")
+    equal(listing["devices"][0]["id"], "cpu")
+    vulkan = next(entry for entry in listing["backends"] if entry["api"] == "vulkan")
+    equal(vulkan["available"], False)
+    contains(ctl("list"), listing["devices"][0]["name"], "vulkan is absent: " + vulkan["reason"])
+
+
+def test_info_takes_an_id_or_a_name() -> None:
+    cpu = ctl_json("info", " CPU ")
+    equal((cpu["id"], cpu["kind"], cpu["pci_address"]), ("cpu", "cpu", None))
+    equal(ctl_json("info", cpu["name"].lower())["id"], "cpu")
+    contains(ctl("info", "cpu"), cpu["name"], "Largest allocation:")
+    contains(refusal(1, "info", "no such device"), "no such device", cpu["name"])
+    contains(refusal(1, "info", "tpu:0"), "backend")
+
+
+def test_a_mistake_in_usage_gives_2() -> None:
+    for line, words in {
+        "": "no command",
+        "lst": '"lst"',
+        "slice": "second word",
+        "slice make": '"slice make"',
+        "info": "DEVICE",
+        "list cpu": '"cpu"',
+        "list --jsn": "--jsn",
+        "list -x": "-x",
+        "list --json=1": "takes no value",
+        "slice create cpu web --limit": "needs a value",
+        "slice create cpu web --limit 4X": '"4X"',
+        "slice set cpu web": "--limit",
+        "limit --limit 1G": "DEVICE",
+        "top --count 1.5": '"1.5"',
+        "top --interval nan": '"nan"',
+        "run true": "--limit",
+    }.items():
+        contains(refusal(2, *line.split()), words, "--help")
+
+
+def test_every_command_and_option_is_in_the_manual() -> None:
+    manual = (TOP / "tools/man/accelctl.1").read_text()
+    assert len(commands()) > 10
+    for command in commands():
+        text = ctl(*command.split(), "--help")
+        contains(text, f"Usage: accelctl {command} ", "--json")
+        contains(manual, f".It Cm {command}")
+        contains(manual, *(f"Fl -{name}" for name in re.findall(r"^ +--(\S+)", text, re.MULTILINE)))
+
+
+def test_a_failed_write_is_a_failure() -> None:
+    with open("/dev/full", "w", encoding="ascii") as full:
+        done = subprocess.run([ACCELCTL, "list"], stdout=full, stderr=subprocess.PIPE, check=False)
+    equal(done.returncode, 1)
+    contains(done.stderr.decode(), "cannot write to standard output")
+
+
+def test_a_name_stays_text_in_a_message() -> None:
+    name = "é\x1b[2J\n\x9b\u202e\udcff"
+    tail = r"\x1b[2J\x0a\xc2\x9b\xe2\x80\xae\xff"
+    contains(refusal(2, name, env=os.environ | {"LC_ALL": "C.UTF-8"}), "é" + tail)
+    contains(refusal(2, name, env=os.environ | {"LC_ALL": "C"}), r"\xc3\xa9" + tail)
+
+
+def test_doctor_gives_remedies() -> None:
+    checks = {entry["check"]: entry for entry in ctl_json("doctor")["checks"]}
+    equal((checks["cpu"]["status"], checks["vulkan"]["status"]), ("ok", "warning"))
+    contains(checks["vulkan"]["remedy"], "ICD")
+    contains(ctl("doctor", status=1, env=os.environ | {"ACCEL_SLICE": "no-such"}), "no-such")
+
+
+def test_configuration_is_read_as_people_save_it() -> None:
+    clean = check_config(CONFIG)
+    cpu, web = json.loads(clean)["sections"]
+    equal((cpu["register"], cpu["reserved_limit_bytes"]), (True, 1536 * MIB))
+    equal((web["device"], web["slice"], web["pinned_limit_bytes"]), ("cpu", "web", 512_000_000))
+    equal(web["reserved_limit_bytes"], None)
+    for text in (
+        "\ufeff" + CONFIG.replace("\n", "\r\n"),
+        CONFIG.replace("\n", "\r"),
+        CONFIG.rstrip(),
+        CONFIG.replace("\n", " \t# why\n\n; more\n  "),
+        '[ DEVICE  "cpu" ]\nRegister=ON\nLIMIT="1536m"\n[Slice web]\npin_limit=512 mb\nlimit=None',
+    ):
+        equal(check_config(text), clean)
+    equal(json.loads(check_config((TOP / "tools/deploy/kaccel.conf").read_text()))["sections"], [])
+
+
+def test_a_mistake_in_the_configuration_is_named_by_line() -> None:
+    for line, words in {
+        "limit = 4X": '"4X" is not a size',
+        "limit = 1;5G": "is not a size",
+        "limit =": "is not a size",
+        "limt = 4G": '"limt"',
+        "limit 4G": "KEY = VALUE",
+        "pin-limit = 1G": "already set on line 5",
+        "register = yes": "not to a slice",
+        "[slice web]": "already on line 4",
+        "[slice a.b]": "cannot name a slice",
+        f"[slice {'a' * 64}]": "cannot name a slice",
+        "[slice]": "[slice NAME]",
+        "[gpu:0]": "[device DEVICE]",
+        "[device cpu": "']'",
+    }.items():
+        contains(check_config(CONFIG + line, 1), "k.conf:6: ", words)
+    contains(check_config("\nlimit = 1G", 1), "k.conf:2: ", "section above")
+    contains(check_config("[slice web]", 1), "k.conf:1: ", "section above")
+    contains(check_config(CONFIG.encode("utf-16"), 1), "UTF-8")
+    contains(check_config("[device cpu]\n" * 4097, 1), "k.conf:4097: ")
+    contains(refusal(1, "apply", "--check", "/dev/zero"), "larger than 1.00 MiB")
+
+
+def test_the_metrics_server_answers_only_get_of_metrics() -> None:
+    with server(ACCELCTL, "metrics") as (_, port):
+        status, text = http(port)
+        equal((status, sample(text, "accel_ledger_up") is None), (200, False))
+        equal((http(port, "GET /other")[0], http(port, "HEAD /metrics")[0]), (404, 501))
+        contains(refusal(1, "metrics", "--listen", str(port)), "in use")
+    for address in ("127.0.0.1", "127.0.0.1:65536", "not an address:0"):
+        contains(refusal(1, "metrics", "--listen", address), "an IP address and a port")
+
+
+def test_completion() -> None:
+    equal(complete("accelctl sl"), ["slice"])
+    equal(complete("accelctl slice "), ["create", "list", "set", "destroy"])
+    equal(complete("accelctl slice destroy cpu web --f"), ["--force"])
+    contains(" ".join(complete("accelctl info c")), "cpu")
+    contains(" ".join(complete("accelctl run --limit 1G --device c")), "cpu")
+    equal(complete("accelctl run --limit "), [])
+    equal(complete("accelctl info cpu "), [])
+
+
+main(globals())

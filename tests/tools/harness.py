@@ -1,0 +1,161 @@
+# SPDX-License-Identifier: MIT
+"""What the tests of the tools share. Each takes the build folder as its first argument."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+MIB = 1 << 20
+TOP = Path(__file__).resolve().parents[2]
+BUILD = Path(sys.argv[1]).resolve()
+ACCELCTL = str(BUILD / "tools/accelctl/accelctl")
+PLUGIN = str(BUILD / "tools/device-plugin/accel-device-plugin")
+TENANT = str(BUILD / "tests/tools/tenant")
+
+
+def equal(got: object, want: object) -> None:
+    assert got == want, f"got {got!r}, not {want!r}"
+
+
+def contains(text: str, *parts: str) -> None:
+    for part in parts:
+        assert part in text, f"no {part!r} in {text!r}"
+
+
+def run(*command: str, status: int = 0, **options: Any) -> "subprocess.CompletedProcess[str]":
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == status, (
+        f"{command} gave {done.returncode}, not {status}:\n{done.stdout}{done.stderr}"
+    )
+    return done
+
+
+def ctl(*arguments: str, **options: Any) -> str:
+    return run(ACCELCTL, *arguments, **options).stdout
+
+
+def ctl_json(*arguments: str, **options: Any) -> Any:
+    return json.loads(ctl(*arguments, "--json", **options))
+
+
+def refusal(status: int, *arguments: str, **options: Any) -> str:
+    done = run(ACCELCTL, *arguments, status=status, **options)
+    equal(done.stdout, "")
+    return done.stderr
+
+
+def slices() -> dict[str, Any]:
+    return {entry["slice"]: entry for entry in ctl_json("slice", "list")["slices"]}
+
+
+@contextmanager
+def cpu_slice(name: str, limit: str) -> Iterator[None]:
+    ctl("slice", "create", "cpu", name, "--limit", limit)
+    try:
+        yield
+    finally:
+        ctl("slice", "destroy", "cpu", name, "--force")
+
+
+def until(what: str, condition: Callable[[], T | None], seconds: float = 120) -> T:
+    deadline = time.monotonic() + seconds
+    pause = 0.02
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"after {seconds} s, still waiting for {what}"
+        time.sleep(pause)
+        pause = min(pause * 1.5, 3)
+    return result
+
+
+@contextmanager
+def started(*command: str, **options: Any) -> Iterator["subprocess.Popen[str]"]:
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **(pipes | options)) as process:
+        try:
+            yield process
+        finally:
+            if process.stdin:
+                process.stdin.close()
+            process.terminate()
+
+
+def expect(process: "subprocess.Popen[str]", *lines: str) -> None:
+    assert process.stdout
+    equal([process.stdout.readline().rstrip("\n") for _ in lines], list(lines))
+
+
+def resume(process: "subprocess.Popen[str]", *lines: str) -> None:
+    """Ends a tenant's wait, and expects these lines after it."""
+    assert process.stdin
+    print(file=process.stdin, flush=True)
+    expect(process, "wait ok", *lines)
+
+
+def in_slice(name: str) -> dict[str, str]:
+    return os.environ | {"ACCEL_SLICE": name}
+
+
+@contextmanager
+def server(*command: str) -> Iterator[tuple["subprocess.Popen[str]", int]]:
+    """Starts a program that serves metrics on a free port, and checks that it ends cleanly."""
+    with started(*command, "--listen", "127.0.0.1:0", stderr=subprocess.PIPE) as process:
+        assert process.stderr
+        seen = ""
+        while not (found := re.search(r"serving http://127.0.0.1:(\d+)/", seen)):
+            line = process.stderr.readline()
+            assert line, seen
+            seen += line
+        try:
+            yield process, int(found[1])
+        finally:
+            process.terminate()
+            seen += process.stderr.read()
+            print(*(f"# {line}\n" for line in seen.splitlines()), sep="", end="")
+    equal(process.returncode, 0)
+
+
+def http(port: int, request: str = "GET /metrics") -> tuple[int, str]:
+    with socket.create_connection(("127.0.0.1", port)) as connection:
+        connection.sendall(f"{request} HTTP/1.0\r\n\r\n".encode())
+        head, _, body = connection.makefile("rb").read().decode().partition("\r\n\r\n")
+    return int(head.split()[1]), body
+
+
+def sample(text: str, name: str, **labels: str) -> int | None:
+    """The value of the one series that has these labels, if there is one."""
+    values = [
+        int(line.split()[-1])
+        for line in text.splitlines()
+        if re.match(name + "[{ ]", line)
+        and all(f'{key}="{value}"' in line for key, value in labels.items())
+    ]
+    assert len(values) <= 1, text
+    return values[0] if values else None
+
+
+def main(scope: dict[str, Any]) -> None:
+    """Runs each test_* function in order, and prints TAP."""
+    tests = {name[5:]: test for name, test in scope.items() if name.startswith("test_")}
+    failed = False
+    print(f"1..{len(tests)}", flush=True)
+    for number, (name, test) in enumerate(tests.items(), 1):
+        verdict, start = "ok", time.monotonic()
+        try:
+            test()
+        except Exception:
+            print(*(f"# {line}" for line in traceback.format_exc().splitlines()), sep="\n")
+            verdict, failed = "not ok", True
+        print(f"# {time.monotonic() - start:.1f} s")
+        print(f"{verdict} {number} - {name.replace('_', ' ')}", flush=True)
+    sys.exit(failed)

@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: MIT
+#include "cdi.h"
+#include "accelctl.h"
+
+static const char *output;
+
+static int cdi(char **operands)
+{
+	accel_node_info *nodes;
+	json_object *spec;
+	size_t count;
+
+	if (node_list(NULL, &nodes, &count))
+		return library_failure();
+	spec = cdi_spec(VENDOR "/device", nodes, count);
+	free(nodes);
+	if (output)
+		return cdi_save(output, spec);
+	json_print(stdout, spec);
+	return 0;
+}
+
+static const struct cli_option options[] = {
+	{ "output", OPTION_TEXT, &output, "FILE", "replace this file, in one step" },
+	{ "json", OPTION_FLAG, &json_output, NULL, "no effect: the spec is JSON" },
+	{ 0 },
+};
+
+const struct command cdi_command = {
+	.name = "cdi",
+	.operands = "",
+	.summary = "Describe each device and slice to container runtimes",
+	.details = "With the spec in /run/cdi/libaccel.json, a container gets a slice by\n"
+		   "'podman run --device " VENDOR "/device=DEVICE.SLICE'.",
+	.options = options,
+	.run = cdi,
+};

@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: MIT
+#include "config.h"
+#include "text.h"
+
+#include <strings.h>
+
+#define BLANKS " \t\r\v\f"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+#define MAX_SLICE_NAME 63
+
+#define mistake(config, ...) ((config)->error = format_text(__VA_ARGS__), false)
+
+static const char *const key_names[] = {
+	[CONFIG_LIMIT] = "limit",
+	[CONFIG_PIN_LIMIT] = "pin-limit",
+	[CONFIG_TOTAL_LIMIT] = "total-limit",
+	[CONFIG_REGISTER] = "register",
+};
+
+static char *trim(char *text)
+{
+	char *end;
+
+	text += strspn(text, BLANKS);
+	for (end = text + strlen(text); end > text && strchr(BLANKS, end[-1]);)
+		*--end = 0;
+	return text;
+}
+
+static char *unquote(char *text)
+{
+	size_t length;
+
+	text = trim(text);
+	length = strlen(text);
+	if (length < 2 || !strchr("\"'", *text) || text[length - 1] != *text)
+		return text;
+	text[length - 1] = 0;
+	return trim(text + 1);
+}
+
+static bool check_slice(struct config *config, const char *name)
+{
+	size_t i = config->num_sections;
+
+	if (!i)
+		return mistake(config, "slice \"%.64s\" needs a [device DEVICE] section above it",
+			       name);
+	if (!strchr(ALPHANUMERIC, *name) || name[strspn(name, ALPHANUMERIC "_-")] ||
+	    strlen(name) > MAX_SLICE_NAME)
+		return mistake(
+			config,
+			"\"%.64s\" cannot name a slice: use up to %d letters, digits, '_' and '-', starting with a letter or digit",
+			name, MAX_SLICE_NAME);
+	while (config->sections[--i].is_slice)
+		if (!strcmp(config->sections[i].name, name))
+			return mistake(config, "slice \"%s\" is already on line %u", name,
+				       config->sections[i].line);
+	return true;
+}
+
+static bool read_header(struct config *config, char *text)
+{
+	char *end = text + strlen(text) - 1, *kind, *name;
+	bool is_slice;
+
+	if (*end != ']')
+		return mistake(config, "\"%.64s\" does not end with ']'", text);
+	*end = 0;
+	name = trim(text + 1);
+	kind = strsep(&name, BLANKS);
+	is_slice = !strcasecmp(kind, "slice");
+	name = name ? unquote(name) : "";
+	if ((!is_slice && strcasecmp(kind, "device") != 0) || !*name)
+		return mistake(config,
+			       "a section is [device DEVICE] or [slice NAME], not [%.64s%s]", kind,
+			       *name ? " ..." : "");
+	if (is_slice && !check_slice(config, name))
+		return false;
+	if (config->num_sections == CONFIG_MAX_SECTIONS)
+		return mistake(config, "there are more than %d sections", CONFIG_MAX_SECTIONS);
+	*APPEND(config->sections, config->num_sections) = (struct config_section){
+		.is_slice = is_slice,
+		.name = must(strdup(name)),
+		.line = config->line,
+		.limits = { ACCEL_NO_LIMIT, ACCEL_NO_LIMIT, ACCEL_NO_LIMIT },
+	};
+	return true;
+}
+
+static bool read_boolean(struct config *config, const char *value, bool *out)
+{
+	static const char *const words[] = { "no", "yes", "false", "true", "off", "on", "0", "1" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		if (!strcasecmp(value, words[i])) {
+			*out = i % 2;
+			return true;
+		}
+	}
+	return mistake(config, "register is yes or no, not \"%.64s\"", value);
+}
+
+static enum config_key find_key(char *name)
+{
+	enum config_key key = 0;
+
+	for (char *c = name; (c = strchr(c, '_'));)
+		*c = '-';
+	while (key < CONFIG_KEYS && strcasecmp(name, key_names[key]) != 0)
+		key++;
+	return key;
+}
+
+static bool read_setting(struct config *config, char *text)
+{
+	struct config_section *section;
+	char *value = strchr(text, '=');
+	enum config_key key;
+
+	if (!value)
+		return mistake(config, "\"%.64s\" is neither KEY = VALUE nor a [section]", text);
+	*value = 0;
+	value = unquote(value + 1);
+	key = find_key(trim(text));
+	if (key == CONFIG_KEYS)
+		return mistake(
+			config,
+			"unknown key \"%.64s\": there are limit, pin-limit, total-limit and register",
+			text);
+	if (!config->num_sections)
+		return mistake(config, "%s needs a [device DEVICE] section above it",
+			       key_names[key]);
+	section = &config->sections[config->num_sections - 1];
+	if (section->key_lines[key])
+		return mistake(config, "%s is already set on line %u", key_names[key],
+			       section->key_lines[key]);
+	section->key_lines[key] = config->line;
+	if (key != CONFIG_REGISTER)
+		return limit_parse(value, &section->limits[key]) ||
+		       mistake(config, "%s: %s", key_names[key], accel_last_error());
+	if (section->is_slice)
+		return mistake(config, "register belongs to a device, not to a slice");
+	return read_boolean(config, value, &section->wants_register);
+}
+
+static bool read_line(struct config *config, char *text)
+{
+	/* Only after a blank, so that "1;5G" is a mistake and not one byte. */
+	for (char *c = text; *(c += strcspn(c, "#;")); c++) {
+		if (c == text || strchr(BLANKS "]", c[-1])) {
+			*c = 0;
+			break;
+		}
+	}
+	text = trim(text);
+	if (!*text)
+		return true;
+	return *text == '[' ? read_header(config, text) : read_setting(config, text);
+}
+
+static bool read_text(struct config *config, char *text)
+{
+	if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+		text += strlen(BYTE_ORDER_MARK);
+	while (*text) {
+		char *line = text, *end = text + strcspn(text, "\r\n");
+
+		text = end + (*end != 0) + (end[0] == '\r' && end[1] == '\n');
+		*end = 0;
+		config->line++;
+		if (!read_line(config, line))
+			return false;
+	}
+	return true;
+}
+
+bool config_read(FILE *file, struct config *out)
+{
+	char *text = must(malloc(CONFIG_MAX_BYTES + 2));
+	size_t size = fread(text, 1, CONFIG_MAX_BYTES + 1, file);
+	bool ok;
+
+	*out = (struct config){ 0 };
+	text[size] = 0;
+	if (ferror(file))
+		ok = mistake(out, "cannot read it: %m");
+	else if (size > CONFIG_MAX_BYTES)
+		ok = mistake(out, "it is larger than %s", SIZE_TEXT(CONFIG_MAX_BYTES));
+	else if (strlen(text) < size)
+		ok = mistake(out, "it holds NUL bytes, as UTF-16 does: save it as UTF-8");
+	else
+		ok = read_text(out, text);
+	free(text);
+	return ok;
+}
+
+void config_free(struct config *config)
+{
+	for (size_t i = 0; i < config->num_sections; i++)
+		free(config->sections[i].name);
+	free(config->sections);
+	free(config->error);
+}

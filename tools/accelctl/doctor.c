@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: MIT
+#include "accelctl.h"
+#include "pci.h"
+
+#include <glob.h>
+#include <grp.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define VENDOR_NVIDIA 0x10de
+/* A few uncompressed camera frames; the usual default of 8 MiB is short of one in 4K. */
+#define AMPLE_MEMLOCK (64 << 20)
+
+/* An error keeps a device from opening; a warning leaves something out of reach. */
+enum verdict {
+	FINE,
+	WARNING,
+	ERROR
+};
+
+struct doctor {
+	json_object *checks; /* NULL for text */
+	bool failed;
+	accel_node_info *nodes;
+	size_t num_nodes;
+};
+
+/* Frees finding. */
+static void conclude(struct doctor *doctor, const char *check, enum verdict verdict, char *finding,
+		     const char *remedy)
+{
+	static const char *const names[] = { "ok", "warning", "error" };
+
+	doctor->failed |= verdict == ERROR;
+	if (doctor->checks) {
+		json_object *object = json_add_object(doctor->checks, NULL);
+
+		json_add_text(object, "check", check);
+		json_add_text(object, "status", names[verdict]);
+		json_add_text(object, "finding", finding);
+		json_add_text(object, "remedy", remedy);
+	} else {
+		print_line("%-8s %-12s %s", names[verdict], check, finding);
+		if (remedy)
+			print_line("%21s %s", "to mend:", remedy);
+	}
+	free(finding);
+}
+
+static void check_module(struct doctor *doctor)
+{
+	if (node_list(NULL, &doctor->nodes, &doctor->num_nodes) != ACCEL_ERR_NOT_FOUND)
+		conclude(doctor, "module", FINE, format_text("kaccel is loaded"), NULL);
+	else if (!access("/sys/module/kaccel", F_OK))
+		conclude(doctor, "module", WARNING,
+			 format_text("kaccel is loaded, but " ACCEL_NODE_DIR " has no node here"),
+			 "give this container a device or a slice; see 'accelctl cdi --help'");
+	else
+		conclude(
+			doctor, "module", WARNING,
+			format_text("kaccel is not loaded: no shared budgets, slices or pinning"),
+			"install kaccel-dkms and the kernel's headers, then 'modprobe kaccel'; with Secure Boot, enrol DKMS's key");
+}
+
+static void refuse_file(struct doctor *doctor, const char *path)
+{
+	char *finding = format_text("cannot use %s: %m", path), *remedy;
+	struct group *group = NULL;
+	struct stat file;
+
+	if (!stat(path, &file) && file.st_gid)
+		group = getgrgid(file.st_gid);
+	if (group)
+		remedy = format_text("'usermod -aG %s USER', then log in again", group->gr_name);
+	else
+		remedy = format_text(
+			"give it the group \"render\", as 60-kaccel.rules does, and join that");
+	conclude(doctor, "permissions", WARNING, finding, remedy);
+	free(remedy);
+}
+
+/* Only a warning, since a tenant may be meant to reach one slice; opening each device tells. */
+static void check_permissions(struct doctor *doctor)
+{
+	size_t refused = 0;
+	glob_t found = { 0 };
+
+	glob("{" ACCEL_NODE_DIR "/{cpu,pci-,uuid-}*,/dev/dri/renderD*,/dev/nvidiactl}", GLOB_BRACE,
+	     NULL, &found);
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		if (eaccess(found.gl_pathv[i], R_OK | W_OK) && !refused++)
+			refuse_file(doctor, found.gl_pathv[i]);
+	if (!refused && found.gl_pathc)
+		conclude(doctor, "permissions", FINE,
+			 format_text("every device file can be used (%zu)", found.gl_pathc), NULL);
+	globfree(&found);
+}
+
+static void check_memlock(struct doctor *doctor)
+{
+	bool replaced = doctor->num_nodes > 0;
+	struct rlimit limit = { 0 };
+
+	for (size_t i = 0; i < doctor->num_nodes; i++)
+		if (!*doctor->nodes[i].slice || !i)
+			replaced &= doctor->nodes[i].counters[ACCEL_COUNTER_PINNED].limit_bytes !=
+				    ACCEL_NO_LIMIT;
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	if (replaced)
+		conclude(doctor, "memlock", FINE, format_text("every device has a pin limit"),
+			 NULL);
+	else if (limit.rlim_cur >= AMPLE_MEMLOCK)
+		conclude(doctor, "memlock", FINE,
+			 format_text("RLIMIT_MEMLOCK is %s", SIZE_TEXT(limit.rlim_cur)), NULL);
+	else
+		conclude(
+			doctor, "memlock", WARNING,
+			format_text("RLIMIT_MEMLOCK lets a user pin only %s of regions",
+				    SIZE_TEXT(limit.rlim_cur)),
+			"'accelctl limit DEVICE --pin-limit SIZE', or raise 'ulimit -l' (LimitMEMLOCK= in a unit)");
+}
+
+static void check_backend(struct doctor *doctor, const char *name, int32_t api, const char *remedy)
+{
+	int32_t count;
+
+	if (accel_device_count(api, &count))
+		conclude(doctor, name, WARNING, format_text("%s", accel_last_error()), remedy);
+	else
+		conclude(doctor, name, FINE,
+			 format_text("%d device%s", count, count == 1 ? "" : "s"), NULL);
+}
+
+static void check_drivers(struct doctor *doctor)
+{
+	size_t count;
+	struct pci_names *functions = pci_list_accelerators(&count);
+
+	for (size_t i = 0; i < count; i++) {
+		const struct pci_names *function = &functions[i];
+		accel_device_id id;
+
+		if (!accel_device_find_by_pci(function->address, &id))
+			continue;
+		conclude(
+			doctor, "driver", WARNING,
+			format_text("no backend shows %s (%s %s)", function->address,
+				    function->vendor, function->device),
+			function->vendor_id == VENDOR_NVIDIA ?
+				"install NVIDIA's driver, and check CUDA_VISIBLE_DEVICES" :
+				"if it can compute, install its kernel driver, firmware and Vulkan ICD");
+	}
+	free(functions);
+}
+
+static void check_device(struct doctor *doctor, const accel_device_properties *device)
+{
+	struct short_text id = id_text(device->id);
+	accel_device *opened;
+
+	if (accel_device_open(device->id, &opened)) {
+		conclude(doctor, id.text, ERROR, format_text("%s", accel_last_error()), NULL);
+		return;
+	}
+	accel_device_close(opened);
+	if (doctor->num_nodes && needs_registering(device))
+		conclude(
+			doctor, id.text, WARNING,
+			format_text("%s opens, but has no node, so no shared budget", device->name),
+			"'accelctl register DEVICE', or \"register = yes\" in /etc/kaccel.conf");
+	else
+		conclude(doctor, id.text, FINE,
+			 format_text("%s opens on the %s link", device->name,
+				     link_name(device->link)),
+			 NULL);
+}
+
+static int examine(char **operands)
+{
+	json_object *document = json_output ? json_document() : NULL;
+	struct doctor doctor = { .checks = document ? json_add_array(document, "checks") : NULL };
+	accel_device_properties *devices;
+	size_t count;
+
+	check_module(&doctor);
+	check_permissions(&doctor);
+	check_memlock(&doctor);
+	check_backend(&doctor, "cuda", ACCEL_API_CUDA,
+		      "for an NVIDIA GPU, install its driver, and build libaccel with cuda.h");
+	check_backend(
+		&doctor, "vulkan", ACCEL_API_VULKAN,
+		"install libvulkan1 and an ICD (mesa-vulkan-drivers, or the vendor's); check VK_ICD_FILENAMES and VK_DRIVER_FILES");
+	check_drivers(&doctor);
+	devices = device_list(&count);
+	for (size_t i = 0; i < count; i++)
+		check_device(&doctor, &devices[i]);
+	if (document)
+		json_print(stdout, document);
+	free(devices);
+	free(doctor.nodes);
+	return doctor.failed || !count ? EXIT_FAILURE : 0;
+}
+
+const struct command doctor_command = {
+	.name = "doctor",
+	.operands = "",
+	.summary = "Say what is missing on this machine, and how to mend it",
+	.details = "It fails only if a device does not open.",
+	.options = (const struct cli_option[]){ JSON_OPTION, { 0 } },
+	.run = examine,
+};
