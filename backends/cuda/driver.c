@@ -50,7 +50,7 @@ static const char *explain(CUresult result)
 {
 	switch (result) {
 	case CUDA_ERROR_OUT_OF_MEMORY:
-		return "the device is out of memory";
+		return "out of memory";
 	case CUDA_ERROR_STUB_LIBRARY:
 		return LIBRARY
 			" is the toolkit's stub: take its directory off the library path, and install NVIDIA's driver";
@@ -68,6 +68,15 @@ static const char *explain(CUresult result)
 	case CUDA_ERROR_CONTEXT_IS_DESTROYED:
 	case CUDA_ERROR_DEINITIALIZED:
 		return "other code has shut down the primary context";
+	case CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES:
+		return "the kernel needs too many registers, or its parameters are not the spec's";
+	case CUDA_ERROR_SYSTEM_NOT_READY:
+		return "the system is not ready: start nvidia-fabricmanager";
+	case CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
+		return "this GPU cannot use the forward-compatible " LIBRARY
+		       ": take cuda-compat off the library path";
+	case CUDA_ERROR_UNKNOWN:
+		return "the driver failed: is the nvidia-uvm module loaded?";
 	case CUDA_ERROR_ECC_UNCORRECTABLE:
 		return "the device's memory has failed";
 	default:

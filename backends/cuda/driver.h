@@ -59,11 +59,13 @@
 	X(ModuleGetGlobal, 3020)              \
 	X(ModuleLoadDataEx, 2010)             \
 	X(ModuleUnload, 2000)                 \
+	X(PointerGetAttributes, 7000)         \
 	X(StreamBeginCapture, 10010)          \
 	X(StreamCreate, 2000)                 \
 	X(StreamDestroy, 4000)                \
 	X(StreamEndCapture, 10000)            \
-	X(StreamSynchronize, 2000)
+	X(StreamSynchronize, 2000)            \
+	X(ThreadExchangeStreamCaptureMode, 10010)
 
 struct cuda_driver {
 	int version; /* 11040 for 11.4 */
@@ -117,19 +119,34 @@ static inline accel_status cuda_leave(bool pushed, accel_status status)
 	return status;
 }
 
+/*
+ * While any thread captures a graph, as PyTorch does, the driver refuses waits and allocations in
+ * all the others and spoils the capture, unless they have opted out.
+ */
+#define RELAXED(statement)                                                                    \
+	do {                                                                                  \
+		CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;                   \
+		bool exchanged_ = cu.ThreadExchangeStreamCaptureMode(&mode_) == CUDA_SUCCESS; \
+		statement;                                                                    \
+		if (exchanged_)                                                               \
+			cu.ThreadExchangeStreamCaptureMode(&mode_);                           \
+	} while (0)
+
 /* Evaluates an expression of type accel_status with a context current. */
-#define IN_CONTEXT(context, expression)                                \
-	({                                                             \
-		bool pushed_;                                          \
-		accel_status status_ = cuda_enter(context, &pushed_);  \
-		cuda_leave(pushed_, status_ ? status_ : (expression)); \
+#define IN_CONTEXT(context, expression)                               \
+	({                                                            \
+		bool pushed_;                                         \
+		accel_status status_ = cuda_enter(context, &pushed_); \
+		if (!status_)                                         \
+			RELAXED(status_ = (expression));              \
+		cuda_leave(pushed_, status_);                         \
 	})
 
 /* The same for a clean-up, which has nobody to tell of a failure and leaves the message alone. */
 #define CLEAN_UP(context, statement)                                       \
 	do {                                                               \
 		bool pushed_ = cu.CtxPushCurrent(context) == CUDA_SUCCESS; \
-		statement;                                                 \
+		RELAXED(statement);                                        \
 		cuda_leave(pushed_, ACCEL_OK);                             \
 	} while (0)
 

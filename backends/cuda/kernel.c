@@ -1,17 +1,48 @@
 // SPDX-License-Identifier: MIT
 #include "gpu.h"
 
+#include <elf.h>
 #include <stdlib.h>
+
+#define FATBIN_MAGIC 0xba55ed50u
+
+/* The driver takes no size: it reads as far as a binary's header says. */
+static bool is_truncated(const void *image, size_t size)
+{
+	union {
+		Elf64_Ehdr elf;
+		struct {
+			uint32_t magic;
+			uint16_t version, header_bytes;
+			uint64_t bytes;
+		} fatbin;
+	} header;
+	const Elf64_Ehdr *elf = &header.elf;
+
+	copy_struct(&header, sizeof(header), image, size);
+	if (header.fatbin.magic == FATBIN_MAGIC)
+		return size < sizeof(header.fatbin) || header.fatbin.bytes > size ||
+		       header.fatbin.header_bytes > size - header.fatbin.bytes;
+	if (memcmp(elf->e_ident, ELFMAG, SELFMAG) != 0)
+		return false;
+	return size < sizeof(*elf) || elf->e_shoff > size || elf->e_phoff > size ||
+	       (size_t)elf->e_shnum * elf->e_shentsize > size - elf->e_shoff ||
+	       (size_t)elf->e_phnum * elf->e_phentsize > size - elf->e_phoff;
+}
 
 static accel_status load_module(const accel_kernel_spec *spec, CUmodule *out)
 {
 	char log[512] = "";
 	CUjit_option options[] = { CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES };
 	void *values[] = { log, (void *)(sizeof(log) - 1) };
-	/* The driver takes no size: PTX has to end in a NUL, and a binary has to be aligned. */
-	char *image = calloc(1, spec->cuda_size + 1);
 	accel_status status;
+	char *image;
 
+	if (is_truncated(spec->cuda, spec->cuda_size))
+		return fail(ACCEL_ERR_INVALID, "the CUDA code is cut short, at %zu bytes",
+			    spec->cuda_size);
+	/* PTX has to end in a NUL, and a binary has to be aligned. */
+	image = calloc(1, spec->cuda_size + 1);
 	if (!image)
 		return fail_no_host_memory();
 	memcpy(image, spec->cuda, spec->cuda_size);

@@ -7,7 +7,8 @@
 
 /*
  * The driver registers a host range once for the whole process, and forgets it with the context
- * that did so. Hence devices share a registration, and it keeps that context.
+ * that did so. Hence devices share a registration, and it keeps that context. A range is always a
+ * whole region, so its start names it.
  */
 struct registration {
 	LIST_ENTRY(registration) next;
@@ -117,6 +118,35 @@ void cuda_free(struct backend_device *device, struct backend_memory *memory)
 	free(memory);
 }
 
+/* A kernel that strays from the device's memory would lose the context for the whole process. */
+static accel_status check_foreign(const struct cuda_device *device, CUdeviceptr address,
+				  uint64_t bytes)
+{
+	CUpointer_attribute names[] = {
+		CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+		CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+		CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+		CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+	};
+	unsigned int type = 0;
+	CUdeviceptr start = 0;
+	size_t size = 0;
+	int ordinal = -1;
+	void *values[] = { &type, &ordinal, &start, &size };
+	accel_status status = CU(PointerGetAttributes, ARRAY_SIZE(names), names, values, address);
+
+	if (status)
+		return status;
+	if (!type)
+		return fail(ACCEL_ERR_INVALID, "%#llx is not memory that CUDA knows", address);
+	if (type == CU_MEMORYTYPE_DEVICE && ordinal != device->handle)
+		return fail(ACCEL_ERR_INVALID, "%#llx is memory of cuda:%d", address, ordinal);
+	if (size && bytes > start + size - address)
+		return fail(ACCEL_ERR_INVALID, "the range at %#llx runs past its allocation",
+			    address);
+	return ACCEL_OK;
+}
+
 static accel_status acquire(struct cuda_device *device, struct cuda_memory *memory, bool read_only)
 {
 	struct backend_memory *base = &memory->base;
@@ -132,6 +162,8 @@ static accel_status acquire(struct cuda_device *device, struct cuda_memory *memo
 		status = CU(MemHostAlloc, &base->host, base->bytes, CU_MEMHOSTALLOC_DEVICEMAP);
 	else if (memory->origin == REGISTERED)
 		status = registration_get(device, memory, read_only);
+	else if (base->bytes)
+		status = check_foreign(device, address, base->bytes);
 	if (!status && base->host)
 		status = CU(MemHostGetDevicePointer, &address, base->host, 0);
 	if (!status)

@@ -76,7 +76,10 @@ void cuda_stream_destroy(struct backend_stream *base)
 
 accel_status cuda_submit(struct backend_stream *stream, const struct command *command)
 {
-	return IN_CONTEXT(to_stream(stream)->context, cuda_encode(stream->native, command));
+	bool pushed;
+	accel_status status = cuda_enter(to_stream(stream)->context, &pushed);
+
+	return cuda_leave(pushed, status ? status : cuda_encode(stream->native, command));
 }
 
 /* After an error libaccel frees what the commands use, so none of them may be left running. */
@@ -179,14 +182,12 @@ static CUresult await_mark(struct cuda_stream *stream, struct mark *mark, int64_
 static CUresult poll_before(struct cuda_stream *stream, uint64_t position)
 {
 	CUresult result = CUDA_SUCCESS;
+	struct mark *mark = find_mark(stream, stream->done + 1);
 
-	while (result == CUDA_SUCCESS && position > stream->done) {
-		struct mark *oldest = find_mark(stream, stream->done + 1);
-
-		if (oldest->position >= position)
-			break;
-		result = await_mark(stream, oldest, 0);
-	}
+	/* A mark that has a waiter keeps its place, so the walk can go on from it. */
+	for (; mark && mark->position < position && result == CUDA_SUCCESS;
+	     mark = TAILQ_NEXT(mark, next))
+		result = await_mark(stream, mark, 0);
 	return result;
 }
 

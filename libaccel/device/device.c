@@ -173,5 +173,6 @@ accel_status device_memory(accel_device *device, uint64_t reserved, uint64_t *to
 		*available = size - MIN(size, reserved);
 		return ACCEL_OK;
 	}
-	return status;
+	return status ? fail_within(status, "%s: cannot read the free memory", device->label) :
+			ACCEL_OK;
 }

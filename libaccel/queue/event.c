@@ -48,7 +48,7 @@ static accel_status record_create(accel_queue *queue, bool timed, struct record 
 			 ACCEL_OK;
 	if (status) {
 		free(record);
-		return status;
+		return fail_within(status, "%s: cannot record a timed event", queue->device->label);
 	}
 	/* One for the event, and one for the queue. */
 	atomic_init(&record->refs, 2);
@@ -283,8 +283,10 @@ static accel_status records_elapsed(struct record *start, struct record *end, in
 		status = record_wait(end, ACCEL_FOREVER, NULL);
 	if (status)
 		return status;
-	return start->device->ops->timer_elapsed(start->device->backend, start->timer, end->timer,
-						 ns);
+	status = start->device->ops->timer_elapsed(start->device->backend, start->timer, end->timer,
+						   ns);
+	return status ? fail_within(status, "%s: cannot read the time", start->device->label) :
+			ACCEL_OK;
 }
 
 accel_status accel_event_elapsed(accel_event *start, accel_event *end, int64_t *ns)
