@@ -29,6 +29,11 @@ subdir('libaccel')
 subdir('tools')
 subdir('kmod')
 
+have_examples = get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
+if have_examples
+  subdir('examples')
+endif
+
 cmocka = dependency('cmocka', required: get_option('tests').disable_auto_if(meson.is_subproject()))
 if cmocka.found()
   subdir('tests')

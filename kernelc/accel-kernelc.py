@@ -477,7 +477,8 @@ def gpu_body(kernel: Kernel, group: str, local: str, barrier: str) -> list[Token
         for axis, bound in zip(AXES, phase.bounds):
             guard += [here(f"&& accel_global_{axis} < u32("), *bound, here(")")]
         last = phase is kernel.code[-1] and (len(kernel.code) == 1 or ends_statement(kernel.code[-2]))
-        wait = barrier if kernel.declared("ACCEL_SHARED") and not last else ""
+        shared = {v.name.text for v in kernel.declared("ACCEL_SHARED")}
+        wait = barrier if not last and any(token.text in shared for token in phase.body) else ""
         return [*guard, here(") do {"), *phase.body, here(f"}} while (false); {wait} }}")]
 
     return tokens + expand(kernel, expand_phase) + [put("}")]

@@ -1,0 +1,16 @@
+example_dep = declare_dependency(
+  include_directories: include_directories('.'),
+  dependencies: [libaccel_dep, libm],
+)
+saxpy_kernel = kernel_generator.process('saxpy.kernel')
+
+examples = [
+  executable('choose-device', 'choose-device.c', dependencies: example_dep),
+  executable('measure-peak', 'measure-peak.c', dependencies: example_dep),
+  executable('replay-graph', 'replay-graph.c', saxpy_kernel, dependencies: example_dep),
+  executable('serve-clients', 'serve-clients.c', dependencies: example_dep),
+  executable('swap-model', 'swap-model.c', dependencies: example_dep),
+  executable('write-kernel', 'write-kernel.c', saxpy_kernel, dependencies: example_dep),
+]
+
+subdir('pipeline')
