@@ -14,8 +14,8 @@ static accel_status pack_args(const accel_kernel *kernel, const accel_arg *args,
 			      struct command *command, accel_buffer **buffers, size_t *num_buffers)
 {
 	if (count != kernel->num_params)
-		return fail(ACCEL_ERR_INVALID, "it takes %zu arguments, not %zu",
-			    kernel->num_params, count);
+		return fail(ACCEL_ERR_INVALID, "it takes %zu argument%s, not %zu",
+			    kernel->num_params, kernel->num_params == 1 ? "" : "s", count);
 	if (count && !args)
 		return fail(ACCEL_ERR_INVALID, "the arguments are NULL");
 	for (size_t i = 0; i < count; i++) {

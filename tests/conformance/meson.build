@@ -6,6 +6,8 @@ conformance_tests = {
   'test_queue': [],
   'test_transfer': [],
   'test_fence': [],
+  'test_kernel': kernel_generator.process('test_kernel.kernel'),
+  'test_random': [],
   'test_region': [],
 }
 
