@@ -66,6 +66,7 @@ struct physical {
 	VkPhysicalDeviceMemoryProperties memory;
 	struct features features;
 	bool has[NUM_EXTENSIONS];
+	bool compiles_late; /* at a pipeline's first dispatch */
 	uint64_t import_alignment;
 	uint32_t heap; /* where BACKEND_MEMORY_DEVICE lies */
 };

@@ -60,7 +60,9 @@
 
 struct hardware_queue {
 	VkQueue handle;
-	pthread_mutex_t lock; /* held to submit */
+	pthread_mutex_t lock; /* held to submit; guards the next two */
+	struct stream *last_stream; /* of the latest submission; NULL once that stream is gone */
+	uint64_t last_position;
 	unsigned int num_streams; /* under the device's lock */
 };
 
@@ -155,6 +157,9 @@ accel_status vulkan_submit(struct backend_stream *base, const struct command *co
 accel_status vulkan_mark(struct backend_stream *base, uint64_t position);
 accel_status vulkan_wait(struct backend_stream *base, uint64_t position, int64_t deadline,
 			 uint64_t *done);
+
+/* Runs a short command to its end, unless it would have to wait behind other work. */
+accel_status vulkan_run_if_idle(struct gpu *gpu, const struct command *command);
 
 /* Refuses what would be undefined in a driver and is a likely mistake. It is no validator. */
 accel_status vulkan_check_spirv(const struct physical *physical, const accel_kernel_spec *spec);

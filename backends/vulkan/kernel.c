@@ -25,6 +25,20 @@ static accel_status create_pipeline(struct gpu *gpu, VkShaderModule module,
 	return gpu_call(gpu, CreateComputePipelines, VK_NULL_HANDLE, 1, &info, NULL, out);
 }
 
+/*
+ * lavapipe compiles a pipeline at its first dispatch, on a thread of its own, and crashes if exit()
+ * runs LLVM's destructors meanwhile. A dispatch of no workgroups gets that over with.
+ */
+static accel_status finish_compiling(struct gpu *gpu, struct backend_kernel *kernel)
+{
+	const struct command nothing = {
+		.kind = COMMAND_LAUNCH,
+		.launch = { .kernel = kernel, .args_bytes = ACCEL_MAX_ARGUMENT_BYTES },
+	};
+
+	return gpu->physical.compiles_late ? vulkan_run_if_idle(gpu, &nothing) : ACCEL_OK;
+}
+
 accel_status vulkan_kernel_create(struct backend_device *device, const accel_kernel_spec *spec,
 				  const uint32_t *constants, struct backend_kernel **out)
 {
@@ -52,9 +66,14 @@ accel_status vulkan_kernel_create(struct backend_device *device, const accel_ker
 	gpu->DestroyShaderModule(gpu->handle, module, NULL);
 	if (status)
 		goto free_kernel;
+	status = finish_compiling(gpu, kernel);
+	if (status)
+		goto destroy_pipeline;
 	*out = kernel;
 	return ACCEL_OK;
 
+destroy_pipeline:
+	gpu->DestroyPipeline(gpu->handle, kernel->pipeline, NULL);
 free_kernel:
 	free(kernel);
 	return status;

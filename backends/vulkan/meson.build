@@ -14,4 +14,11 @@ if have_vulkan
     'stream.c',
     'timer.c',
   )
+
+  # For tests and benchmarks: turns NAME.comp into NAME.spv.h, which defines NAME_spirv.
+  spirv_header = generator(glslang,
+    arguments: ['--quiet', '--target-env', 'vulkan1.2', '--vn', '@BASENAME@_spirv',
+                '-o', '@OUTPUT@', '@INPUT@'],
+    output: '@BASENAME@.spv.h',
+  )
 endif

@@ -188,6 +188,7 @@ static void describe_compute(struct physical *physical, const struct details *de
 #ifdef VK_ARM_shader_core_builtins
 	to->compute_units = MAX(to->compute_units, details->arm.shaderCoreCount);
 #endif
+	physical->compiles_late = details->driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
 	to->subgroup_size = MAX(details->subgroup.subgroupSize, 1);
 	to->max_workgroup_invocations = limits->maxComputeWorkGroupInvocations;
 	to->shared_memory_bytes = limits->maxComputeSharedMemorySize;

@@ -43,6 +43,7 @@ struct stream {
 	uint32_t batch_count;
 	uint32_t batch_capacity;
 	VkResult batch_result; /* of ending its command buffers */
+	bool only_if_idle; /* a mark gives ACCEL_ERR_CANCELLED on a busy hardware queue */
 };
 
 static struct stream *to_stream(struct backend_stream *base)
@@ -256,6 +257,14 @@ accel_status vulkan_submit(struct backend_stream *base, const struct command *co
 	return ACCEL_OK;
 }
 
+/* The caller holds the queue's lock. */
+static bool is_busy(const struct hardware_queue *queue)
+{
+	struct stream *last = queue->last_stream;
+
+	return last && (poll_timeline(last) || atomic_load(&last->done) < queue->last_position);
+}
+
 static accel_status submit_batch(struct stream *stream, uint64_t position)
 {
 	const VkTimelineSemaphoreSubmitInfo timeline = {
@@ -271,18 +280,25 @@ static accel_status submit_batch(struct stream *stream, uint64_t position)
 		.signalSemaphoreCount = 1,
 		.pSignalSemaphores = &stream->timeline,
 	};
+	struct hardware_queue *queue = stream->queue;
+	accel_status status = ACCEL_ERR_CANCELLED;
 	struct gpu *gpu = stream->gpu;
-	VkResult result;
 
 	if (unlikely(atomic_load(&gpu->lost)))
 		return fail_lost();
 	if (stream->batch_result)
 		return gpu_check(gpu, stream->batch_result, "vkEndCommandBuffer");
 
-	pthread_mutex_lock(&stream->queue->lock);
-	result = gpu->QueueSubmit(stream->queue->handle, 1, &info, VK_NULL_HANDLE);
-	pthread_mutex_unlock(&stream->queue->lock);
-	return gpu_check(gpu, result, "vkQueueSubmit");
+	pthread_mutex_lock(&queue->lock);
+	if (!stream->only_if_idle || !is_busy(queue))
+		status = gpu_check(gpu, gpu->QueueSubmit(queue->handle, 1, &info, VK_NULL_HANDLE),
+				   "vkQueueSubmit");
+	if (!status) {
+		queue->last_stream = stream;
+		queue->last_position = position;
+	}
+	pthread_mutex_unlock(&queue->lock);
+	return status;
 }
 
 /* On failure the batch is dropped: none of its commands runs, and the stream stays usable. */
@@ -369,6 +385,11 @@ void vulkan_stream_destroy(struct backend_stream *base)
 	struct recording *recording, *next;
 	struct gpu *gpu = stream->gpu;
 
+	pthread_mutex_lock(&stream->queue->lock);
+	if (stream->queue->last_stream == stream)
+		stream->queue->last_stream = NULL;
+	pthread_mutex_unlock(&stream->queue->lock);
+
 	for (recording = TAILQ_FIRST(&stream->recordings); recording; recording = next) {
 		next = TAILQ_NEXT(recording, link);
 		free(recording);
@@ -381,4 +402,20 @@ void vulkan_stream_destroy(struct backend_stream *base)
 	pthread_mutex_unlock(&gpu->lock);
 	free(stream->batch);
 	free(stream);
+}
+
+accel_status vulkan_run_if_idle(struct gpu *gpu, const struct command *command)
+{
+	struct backend_stream *base;
+	accel_status status = vulkan_stream_create(&gpu->base, &base);
+	uint64_t done;
+
+	if (status)
+		return status;
+	to_stream(base)->only_if_idle = true;
+	status = vulkan_submit(base, command) ?:
+			 vulkan_mark(base, 1) ?:
+						vulkan_wait(base, 1, ACCEL_FOREVER, &done);
+	vulkan_stream_destroy(base);
+	return status == ACCEL_ERR_CANCELLED ? ACCEL_OK : status;
 }

@@ -1,11 +1,5 @@
-spirv_header = generator(find_program('glslangValidator'),
-  arguments: ['--quiet', '--target-env', 'vulkan1.2', '--vn', '@BASENAME@_spirv', '-o', '@OUTPUT@',
-              '@INPUT@'],
-  output: '@BASENAME@.spv.h',
-)
-
 scenario_dep = declare_dependency(
-  sources: [files('scenario.c'), spirv_header.process('add.comp')],
+  sources: [files('scenario.c'), kernel_generator.process('add.kernel')],
   include_directories: include_directories('.'),
   dependencies: test_support_dep,
 )

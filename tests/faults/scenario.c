@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "scenario.h"
 
-#include "add.spv.h"
-
 #include <stdio.h>
 #include <unistd.h>
 
@@ -32,32 +30,6 @@ struct scene {
 		accel_region *region, *imported_region;
 		int fd; /* 0 for none */
 	} own;
-};
-
-static void add_on_cpu(const void *args, const uint32_t *constants, const uint32_t group[3],
-		       uint32_t count)
-{
-	const struct {
-		uint32_t *words;
-		uint32_t amount;
-	} *given = args;
-
-	for (uint32_t i = 0; i < count; i++)
-		given->words[group[0] + i] += given->amount * constants[0];
-}
-
-const accel_kernel_spec add_spec = {
-	.size = sizeof(add_spec),
-	.name = "add",
-	.params = (const accel_kernel_param[]){ { "words", ACCEL_TYPE_BUFFER },
-						{ "amount", ACCEL_TYPE_U32 } },
-	.num_params = 2,
-	.constants = &(const accel_kernel_constant){ "times", { ACCEL_TYPE_U32, NULL, 1 } },
-	.num_constants = 1,
-	.workgroup_size = { 1, 1, 1 },
-	.cpu = add_on_cpu,
-	.spirv = add_spirv,
-	.spirv_size = sizeof(add_spirv),
 };
 
 static accel_status fill(struct scene *s, accel_buffer *buffer, uint32_t word)
@@ -172,6 +144,16 @@ static accel_status replay(struct scene *s)
 	return expect(s, s->own.a, 6);
 }
 
+static accel_status draw(struct scene *s)
+{
+	TRY(accel_buffer_alloc(s->device, BYTES, &s->own.a));
+	TRY(accel_device_manual_seed(s->device, 0));
+	TRY(accel_queue_random_u32(s->queue, s->own.a, 0, WORDS));
+	TRY(fetch(s, s->own.a));
+	assert_int_equal(s->words[0], 0x6627e8d5); /* Philox's known answer for zeroes */
+	return ACCEL_OK;
+}
+
 static accel_status do_nothing(void *user)
 {
 	return ACCEL_OK;
@@ -240,8 +222,8 @@ static const struct step {
 	const char *name;
 	accel_status (*run)(struct scene *s);
 } steps[] = {
-	STEP(open_device), STEP(describe), STEP(allocate),	STEP(transfer), STEP(launch),
-	STEP(replay),	   STEP(order),	   STEP(signal_fences), STEP(share),
+	STEP(open_device), STEP(describe), STEP(allocate), STEP(transfer),	STEP(launch),
+	STEP(replay),	   STEP(draw),	   STEP(order),	   STEP(signal_fences), STEP(share),
 };
 
 static const struct step *const steps_end = steps + sizeof(steps) / sizeof(steps[0]);

@@ -3,10 +3,8 @@
 #ifndef TESTS_SCENARIO_H
 #define TESTS_SCENARIO_H
 
+#include "add.kernel.h"
 #include "support.h"
-
-/* Adds a U32 to each word of a buffer: one workgroup a word. */
-extern const accel_kernel_spec add_spec;
 
 struct fault {
 	/* Makes the nth operation from now fail, once. */

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A Vulkan layer that makes lavapipe look like a discrete GPU, and fails calls on request. Its
- * memory types are laid out as NVIDIA's are; it has a PCI address, a memory budget, and imports
- * any mappable fd as a dma-buf. A test that links with it can steer it.
+ * A Vulkan layer that fails calls on request and, if ACCEL_TEST_DISCRETE is set, makes lavapipe
+ * look like a discrete GPU: its memory types are laid out as NVIDIA's are, it has a PCI address and
+ * a memory budget, and it imports any mappable fd as a dma-buf. A test that links with the layer
+ * can steer it.
  */
 #ifndef TESTS_VULKAN_LAYER_H
 #define TESTS_VULKAN_LAYER_H
@@ -12,7 +13,7 @@
 #include <stdbool.h>
 #include <vulkan/vulkan_core.h>
 
-#define LAYER_PCI_ADDRESS "0000:c1:1f.7"
+#define LAYER_PCI_ADDRESS "0000:c1:1f.0"
 #define LAYER_COMPUTE_UNITS 12
 #define LAYER_VRAM_BYTES (4ull << 30)
 

@@ -14,6 +14,12 @@ else
   test('vulkan-validation', skip, args: 'the validation layer', protocol: 'tap', suite: 'vulkan')
 endif
 
+vulkan_layer = shared_library('test-layer', 'disguise.c', 'layer.c', dependencies: threads,
+                       link_args: '-Wl,-Bsymbolic-functions')
+configure_file(input: 'layer.json.in', output: 'layer.json',
+               configuration: {'LIBRARY': vulkan_layer.full_path()})
+
+# Some loaders order layers by the list of names, and some by the path: ours is first in both.
 vulkan_targets = {}
 foreach driver, manifests : drivers
   foreach manifest : manifests
@@ -22,7 +28,8 @@ foreach driver, manifests : drivers
         'ACCEL_TEST_DEVICE': 'vulkan:0',
         'NODEVICE_SELECT': '1',
         'VK_ICD_FILENAMES': manifest,
-        'VK_INSTANCE_LAYERS': ':'.join(validation),
+        'VK_INSTANCE_LAYERS': ':'.join(['VK_LAYER_ACCEL_test'] + validation),
+        'VK_LAYER_PATH': meson.current_build_dir() + ':' + system_layers,
         'VK_LAYER_SETTINGS_PATH': meson.current_source_dir(),
       }}
     endif
@@ -36,21 +43,13 @@ process = executable('vulkan-process', 'process.c', link_args: '-Wl,--wrap=dlope
                      dependencies: [libaccel_internal_dep, scenario_dep])
 foreach driver, environment : vulkan_targets
   test('vulkan-process-' + driver, process, env: environment, protocol: 'tap', suite: 'vulkan',
-       timeout: 600)
+       depends: vulkan_layer, timeout: 600)
 endforeach
 
 if 'lavapipe' in vulkan_targets
-  layer = shared_library('discrete-layer', 'layer.c', dependencies: threads, build_by_default: true)
-  configure_file(input: 'layer.json.in', output: 'layer.json',
-                 configuration: {'LIBRARY': layer.full_path()})
-  # Some loaders order layers by name list and some by path: ours comes first in both.
-  vulkan_targets += {'discrete': vulkan_targets['lavapipe'] + {
-    'VK_INSTANCE_LAYERS': ':'.join(['VK_LAYER_ACCEL_discrete'] + validation),
-    'VK_LAYER_PATH': meson.current_build_dir() + ':' + system_layers,
-  }}
-
+  vulkan_targets += {'discrete': vulkan_targets['lavapipe'] + {'ACCEL_TEST_DISCRETE': '1'}}
   foreach name, shaders : {'discrete': [spirv_header.process('wide.comp')], 'faults': []}
-    program = executable('vulkan-' + name, name + '.c', shaders, link_with: layer,
+    program = executable('vulkan-' + name, name + '.c', shaders, link_with: vulkan_layer,
                          dependencies: [libaccel_internal_dep, scenario_dep])
     test('vulkan-' + name, program, env: vulkan_targets['discrete'], protocol: 'tap',
          suite: 'vulkan', timeout: 600)

@@ -114,9 +114,25 @@ static int exit_while_busy(void)
 
 static void exit_neither_waits_nor_prints(void **state)
 {
-	/* Before, while and after the driver compiles the kernel. */
-	for (exit_delay_us = 1; exit_delay_us < 100000; exit_delay_us *= 4)
+	/* Before, as and after the driver takes up the work. */
+	for (exit_delay_us = 1; exit_delay_us < 100000; exit_delay_us *= 10)
 		assert_child(exit_while_busy, 0, NULL);
+}
+
+static int build_while_busy(void)
+{
+	accel_kernel *second;
+
+	unsetenv("VK_INSTANCE_LAYERS");
+	alarm(PATIENCE / (1000 * MS));
+	return open_all()		 ?:
+		       launch_many(1000) ?:
+					   accel_kernel_create(device, &add_spec, NULL, 0, &second);
+}
+
+static void building_a_kernel_waits_for_no_other_work(void **state)
+{
+	assert_child(build_while_busy, 0, NULL);
 }
 
 static accel_status fill_twice_unordered(void *commands, void *user)
@@ -151,6 +167,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(says_what_is_not_installed),
 		cmocka_unit_test(exit_neither_waits_nor_prints),
+		cmocka_unit_test(building_a_kernel_waits_for_no_other_work),
 		cmocka_unit_test(a_validation_message_stops_a_test),
 	};
 

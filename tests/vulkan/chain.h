@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: MIT */
+/* What the layer's files share. One driver lies below, so one table serves every device. */
+#ifndef TESTS_VULKAN_CHAIN_H
+#define TESTS_VULKAN_CHAIN_H
+
+#include "layer.h"
+
+#include <string.h>
+
+#define TYPE(name) VK_STRUCTURE_TYPE_##name
+
+/* clang-format off */
+#define INSTANCE_CALLS(X) \
+	X(CreateDevice) \
+	X(EnumerateDeviceExtensionProperties) \
+	X(GetPhysicalDeviceFeatures2) \
+	X(GetPhysicalDeviceMemoryProperties2) \
+	X(GetPhysicalDeviceProperties) \
+	X(GetPhysicalDeviceProperties2)
+
+#define DEVICE_CALLS(X) \
+	X(AllocateCommandBuffers) \
+	X(AllocateMemory) \
+	X(BeginCommandBuffer) \
+	X(BindBufferMemory) \
+	X(CmdPipelineBarrier) \
+	X(CreateBuffer) \
+	X(CreateCommandPool) \
+	X(CreateComputePipelines) \
+	X(CreatePipelineLayout) \
+	X(CreateQueryPool) \
+	X(CreateSemaphore) \
+	X(CreateShaderModule) \
+	X(DestroyDevice) \
+	X(EndCommandBuffer) \
+	X(FreeMemory) \
+	X(GetBufferMemoryRequirements2) \
+	X(GetMemoryFdPropertiesKHR) \
+	X(GetMemoryHostPointerPropertiesEXT) \
+	X(GetQueryPoolResults) \
+	X(GetSemaphoreCounterValue) \
+	X(MapMemory) \
+	X(QueueSubmit) \
+	X(QueueWaitIdle) \
+	X(WaitSemaphores)
+/* clang-format on */
+
+#define DECLARE(name) PFN_vk##name name;
+extern struct calls {
+	DECLARE(GetInstanceProcAddr)
+	DECLARE(GetDeviceProcAddr)
+	INSTANCE_CALLS(DECLARE)
+	DEVICE_CALLS(DECLARE)
+} next;
+
+static inline void *find_struct(const void *chain, VkStructureType type)
+{
+	const VkBaseInStructure *item = chain;
+
+	while (item && item->sType != type)
+		item = item->pNext;
+	return (void *)item;
+}
+
+/* Counts a call, and gives the error that it is to fail with, if any. */
+VkResult fault(const char *call);
+#define FORWARD(name, ...) (fault("vk" #name) ?: next.name(__VA_ARGS__))
+
+#define RETURN_HOOK(hook)              \
+	if (!strcmp(name, "vk" #hook)) \
+		return (PFN_vkVoidFunction)(hook);
+
+PFN_vkVoidFunction disguise_hook(const char *name);
+
+#endif
