@@ -7,3 +7,9 @@ bench_dep = declare_dependency(
 xshmfence = dependency('xshmfence', required: false)
 executable('bench-fence', 'fence.c', dependencies: [bench_dep, xshmfence],
            c_args: xshmfence.found() ? ['-DHAVE_XSHMFENCE'] : [])
+
+vulkan_loader = dependency('vulkan', required: false)
+if have_vulkan and vulkan_loader.found()
+  executable('bench-vulkan', 'vulkan.c', spirv_header.process('increment.comp'),
+             dependencies: [bench_dep, vulkan_loader])
+endif

@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: MIT
+/* Launches on a Vulkan device, beside the same shader driven by hand on a VkDevice of its own. */
+#include "harness.h"
+#include "increment.spv.h"
+
+#include <err.h>
+#include <stdbool.h>
+#include <vulkan/vulkan.h>
+
+#define CHAIN 1000
+#define TYPE(name) .sType = VK_STRUCTURE_TYPE_##name
+
+#define VK(call)                                           \
+	do {                                               \
+		VkResult result_ = (call);                 \
+		if (result_)                               \
+			errx(1, "%s: %d", #call, result_); \
+	} while (0)
+
+static struct {
+	accel_queue *queue;
+	accel_kernel *kernel;
+	accel_buffer *counter;
+	uint32_t launches;
+} ours;
+
+static struct {
+	VkDevice device;
+	VkQueue queue;
+	VkCommandPool pool;
+	VkCommandBuffer commands;
+	VkFence fence;
+	VkPipelineLayout layout;
+	VkPipeline pipeline;
+	VkDeviceAddress counter;
+} raw;
+
+struct job {
+	int launches;
+	bool spin;
+};
+
+static void open_ours(accel_device *device)
+{
+	const accel_kernel_spec spec = {
+		.size = sizeof(spec),
+		.name = "increment",
+		.params = &(const accel_kernel_param){ "counter", ACCEL_TYPE_BUFFER },
+		.num_params = 1,
+		.workgroup_size = { 1, 1, 1 },
+		.spirv = increment_spirv,
+		.spirv_size = sizeof(increment_spirv),
+	};
+
+	bench_check(accel_queue_create(device, 0, &ours.queue));
+	bench_check(accel_kernel_create(device, &spec, NULL, 0, &ours.kernel));
+	bench_check(accel_buffer_alloc(device, sizeof(uint32_t), &ours.counter));
+	bench_check(accel_queue_fill(ours.queue, ours.counter, 0, sizeof(uint32_t), "", 1));
+}
+
+static double run_ours(void *data)
+{
+	const accel_arg counter = accel_arg_buffer(ours.counter, 0);
+	const struct job *job = data;
+	int64_t start = bench_now();
+
+	for (int i = 0; i < job->launches; i++)
+		bench_check(accel_queue_launch(ours.queue, ours.kernel, (accel_dim3){ 1, 1, 1 },
+					       &counter, 1));
+	bench_check(accel_queue_synchronize(ours.queue));
+	ours.launches += job->launches;
+	return bench_now() - start;
+}
+
+/* A launch that overlapped the one before it would have lost a count. */
+static void check_ours(void)
+{
+	uint32_t count;
+
+	bench_check(accel_queue_read(ours.queue, &count, ours.counter, 0, sizeof(count)));
+	bench_check(accel_queue_synchronize(ours.queue));
+	if (count != ours.launches)
+		errx(1, "%u launches counted to %u", ours.launches, count);
+}
+
+static void open_raw_queue(VkPhysicalDevice physical, uint32_t family)
+{
+	const VkPhysicalDeviceVulkan12Features features = {
+		TYPE(PHYSICAL_DEVICE_VULKAN_1_2_FEATURES), .bufferDeviceAddress = VK_TRUE
+	};
+	const VkDeviceQueueCreateInfo queue = { TYPE(DEVICE_QUEUE_CREATE_INFO),
+						.queueFamilyIndex = family, .queueCount = 1,
+						.pQueuePriorities = &(float){ 1 } };
+	const VkDeviceCreateInfo device = { TYPE(DEVICE_CREATE_INFO), .pNext = &features,
+					    .queueCreateInfoCount = 1,
+					    .pQueueCreateInfos = &queue };
+	const VkCommandPoolCreateInfo pool = { TYPE(COMMAND_POOL_CREATE_INFO),
+					       .flags = VK_COMMAND_POOL_CREATE_TRANSIENT_BIT,
+					       .queueFamilyIndex = family };
+	const VkFenceCreateInfo fence = { TYPE(FENCE_CREATE_INFO) };
+	VkCommandBufferAllocateInfo commands = { TYPE(COMMAND_BUFFER_ALLOCATE_INFO),
+						 .commandBufferCount = 1 };
+
+	VK(vkCreateDevice(physical, &device, NULL, &raw.device));
+	vkGetDeviceQueue(raw.device, family, 0, &raw.queue);
+	VK(vkCreateFence(raw.device, &fence, NULL, &raw.fence));
+	VK(vkCreateCommandPool(raw.device, &pool, NULL, &raw.pool));
+	commands.commandPool = raw.pool;
+	VK(vkAllocateCommandBuffers(raw.device, &commands, &raw.commands));
+}
+
+static void open_raw_counter(VkPhysicalDevice physical)
+{
+	const VkBufferCreateInfo buffer = { TYPE(BUFFER_CREATE_INFO), .size = 256,
+					    .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
+						     VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT };
+	const VkMemoryAllocateFlagsInfo flags = { TYPE(MEMORY_ALLOCATE_FLAGS_INFO),
+						  .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT };
+	VkMemoryAllocateInfo allocation = { TYPE(MEMORY_ALLOCATE_INFO), .pNext = &flags };
+	VkBufferDeviceAddressInfo address = { TYPE(BUFFER_DEVICE_ADDRESS_INFO) };
+	VkPhysicalDeviceMemoryProperties types;
+	VkMemoryRequirements needs;
+	VkDeviceMemory memory;
+	uint32_t type = 0;
+
+	VK(vkCreateBuffer(raw.device, &buffer, NULL, &address.buffer));
+	vkGetBufferMemoryRequirements(raw.device, address.buffer, &needs);
+	vkGetPhysicalDeviceMemoryProperties(physical, &types);
+	while (!(needs.memoryTypeBits >> type & 1) ||
+	       !(types.memoryTypes[type].propertyFlags & VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT))
+		type++;
+	allocation.allocationSize = needs.size;
+	allocation.memoryTypeIndex = type;
+	VK(vkAllocateMemory(raw.device, &allocation, NULL, &memory));
+	VK(vkBindBufferMemory(raw.device, address.buffer, memory, 0));
+	raw.counter = vkGetBufferDeviceAddress(raw.device, &address);
+}
+
+static void open_raw_pipeline(void)
+{
+	const VkPushConstantRange range = { VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(raw.counter) };
+	const VkPipelineLayoutCreateInfo layout = { TYPE(PIPELINE_LAYOUT_CREATE_INFO),
+						    .pushConstantRangeCount = 1,
+						    .pPushConstantRanges = &range };
+	const VkShaderModuleCreateInfo code = { TYPE(SHADER_MODULE_CREATE_INFO),
+						.codeSize = sizeof(increment_spirv),
+						.pCode = increment_spirv };
+	VkComputePipelineCreateInfo pipeline = {
+		TYPE(COMPUTE_PIPELINE_CREATE_INFO),
+		.stage = { TYPE(PIPELINE_SHADER_STAGE_CREATE_INFO),
+			   .stage = VK_SHADER_STAGE_COMPUTE_BIT, .pName = "main" },
+	};
+
+	VK(vkCreatePipelineLayout(raw.device, &layout, NULL, &raw.layout));
+	VK(vkCreateShaderModule(raw.device, &code, NULL, &pipeline.stage.module));
+	pipeline.layout = raw.layout;
+	VK(vkCreateComputePipelines(raw.device, VK_NULL_HANDLE, 1, &pipeline, NULL, &raw.pipeline));
+}
+
+static void raw_barrier(VkPipelineStageFlags stage, VkAccessFlags access)
+{
+	const VkMemoryBarrier barrier = { TYPE(MEMORY_BARRIER),
+					  .srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT,
+					  .dstAccessMask = access };
+
+	vkCmdPipelineBarrier(raw.commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, stage, 0, 1,
+			     &barrier, 0, NULL, 0, NULL);
+}
+
+static double run_raw(void *data)
+{
+	const VkCommandBufferBeginInfo begin = {
+		TYPE(COMMAND_BUFFER_BEGIN_INFO),
+		.flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT
+	};
+	const VkSubmitInfo submit = { TYPE(SUBMIT_INFO), .commandBufferCount = 1,
+				      .pCommandBuffers = &raw.commands };
+	const struct job *job = data;
+	int64_t start = bench_now();
+
+	VK(vkResetFences(raw.device, 1, &raw.fence));
+	VK(vkResetCommandPool(raw.device, raw.pool, 0));
+	VK(vkBeginCommandBuffer(raw.commands, &begin));
+	vkCmdBindPipeline(raw.commands, VK_PIPELINE_BIND_POINT_COMPUTE, raw.pipeline);
+	for (int i = 0; i < job->launches; i++) {
+		if (i)
+			raw_barrier(VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+				    VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
+		vkCmdPushConstants(raw.commands, raw.layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
+				   sizeof(raw.counter), &raw.counter);
+		vkCmdDispatch(raw.commands, 1, 1, 1);
+	}
+	raw_barrier(VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
+	VK(vkEndCommandBuffer(raw.commands));
+	VK(vkQueueSubmit(raw.queue, 1, &submit, raw.fence));
+
+	if (!job->spin)
+		VK(vkWaitForFences(raw.device, 1, &raw.fence, VK_TRUE, UINT64_MAX));
+	while (job->spin && vkGetFenceStatus(raw.device, raw.fence) == VK_NOT_READY)
+		;
+	return bench_now() - start;
+}
+
+static void race(const struct contest *contest, int launches)
+{
+	struct job sleeping = { launches, false }, spinning = { launches, true };
+	const struct contestant contestants[] = {
+		{ "libaccel", run_ours, &sleeping },
+		{ "raw Vulkan", run_raw, &sleeping },
+		{ "raw Vulkan, spinning", run_raw, &spinning },
+	};
+
+	bench_run(contest, contestants, sizeof(contestants) / sizeof(contestants[0]));
+}
+
+int main(int argc, char **argv)
+{
+	const struct contest one = { "Vulkan: launch and wait", 1.1, 100, 50 };
+	const struct contest chain = { "Vulkan: 1,000 dependent launches", 1.15, 30, 2 };
+	accel_device_id id = bench_start(argc, argv).device;
+	accel_native_device native;
+	accel_device *device;
+
+	if (accel_device_open(accel_is_vulkan(id) ? id : accel_vulkan(0), &device)) {
+		bench_skip(one.work, accel_last_error());
+		bench_skip(chain.work, accel_last_error());
+		return 0;
+	}
+	open_ours(device);
+	bench_check(accel_device_native(device, &native, sizeof(native)));
+	open_raw_queue(native.vk_physical_device, native.vk_queue_family);
+	open_raw_counter(native.vk_physical_device);
+	open_raw_pipeline();
+
+	race(&one, 1);
+	race(&chain, CHAIN);
+	check_ours();
+	return 0;
+}
