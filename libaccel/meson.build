@@ -31,37 +31,33 @@ lib_sources += kernel_generator.process('kernels/builtin.kernel')
 subdir('link')
 subdir('pool')
 
-version_script = meson.current_source_dir() / 'libaccel.map'
-
-# nodelete: the library's threads and fork handlers may outlive a dlclose().
-libaccel = both_libraries('accel', lib_sources,
+# Every symbol can be linked with, as tests of the library's inside need.
+libaccel_objects = static_library('accel-objects', lib_sources,
   include_directories: [public_includes, private_includes],
   dependencies: lib_deps,
   c_args: lib_args + ['-fno-semantic-interposition'],
   gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+libaccel_internal_dep = declare_dependency(
+  link_with: libaccel_objects,
+  include_directories: [public_includes, private_includes],
+  dependencies: lib_deps,
+  compile_args: lib_args,
+)
+
+version_script = meson.current_source_dir() / 'libaccel.map'
+
+# nodelete: the library's threads and fork handlers may outlive a dlclose().
+libaccel = shared_library('accel',
+  link_whole: libaccel_objects,
   link_args: ['-Wl,--version-script=' + version_script, '-Wl,-z,nodelete'],
   link_depends: version_script,
   version: meson.project_version(),
   install: true,
 )
 
-libaccel_dep = declare_dependency(
-  link_with: libaccel.get_shared_lib(),
-  include_directories: public_includes,
-)
+libaccel_dep = declare_dependency(link_with: libaccel, include_directories: public_includes)
 meson.override_dependency('libaccel', libaccel_dep)
 
-# For tests of the library's inside.
-libaccel_internal_dep = declare_dependency(
-  link_with: libaccel.get_static_lib(),
-  include_directories: [public_includes, private_includes],
-  dependencies: lib_deps,
-  compile_args: lib_args,
-)
-
-install_subdir('include/accel', install_dir: get_option('includedir'))
-import('pkgconfig').generate(libaccel,
-  name: 'libaccel',
-  filebase: 'libaccel',
-  description: 'One API for the CPU, CUDA and Vulkan devices of a Linux machine',
-)
+subdir('install')

@@ -31,3 +31,4 @@ subdir('link')
 if have_tools
   subdir('tools')
 endif
+subdir('outside')

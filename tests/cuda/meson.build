@@ -18,7 +18,7 @@ if is_variable('accelctl')
        protocol: 'tap', suite: 'cuda', timeout: 600)
 endif
 test('cuda-ptxas', find_program('ptxas.sh'), args: [meson.project_build_root(), cuda_path],
-     depends: libaccel.get_shared_lib(), protocol: 'tap', suite: 'cuda', timeout: 600)
+     depends: libaccel, protocol: 'tap', suite: 'cuda', timeout: 600)
 
 strict = double + {'ACCEL_TEST_DEVICE': 'cuda:0', 'CUDA_DOUBLE_ABORT': '1'}
 conformance_targets += {
