@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A round trip between two processes, on two cores and on one, and what an idle waiter costs. */
+#include "../libaccel/base/util.h"
 #include "harness.h"
 
 #include <linux/futex.h>
@@ -85,7 +86,7 @@ static void spin_send(struct channel *channel, int direction, uint64_t trip)
 static void spin_receive(struct channel *channel, int direction, uint64_t trip)
 {
 	while (atomic_load_explicit(channel->words[direction], memory_order_acquire) != trip)
-		;
+		cpu_relax();
 }
 
 /* The low bit says that the receiver sleeps, so that a wake is made only when one is needed. */

@@ -1,8 +1,22 @@
-# What takes several processes. These two run on the embedded link here, and again in the guest.
+embedded = {'ACCEL_LINK': 'embedded'}
+without_waitv = executable('without_waitv', 'without_waitv.c')
+
+# These run on the embedded link here, and again on the module link in the guest.
 foreach name : ['test_owner_death', 'test_storm']
   program = executable(name, name + '.c', dependencies: [libaccel_dep, test_support_dep])
-  test(name, program, env: {'ACCEL_LINK': 'embedded'}, protocol: 'tap', suite: 'link', timeout: 600)
+  test(name, program, env: embedded, protocol: 'tap', suite: 'link', timeout: 600)
+  test(name + '-old-kernel', without_waitv, args: program, env: embedded, protocol: 'tap',
+       suite: 'link', timeout: 600)
 endforeach
+
+test('test_layout',
+     executable('test_layout', 'test_layout.c', dependencies: [libaccel_dep, test_support_dep]),
+     protocol: 'tap', suite: 'link', timeout: 300)
+
+# The model does not depend on how the library is built.
+if get_option('b_sanitize') == 'none' and find_program('spin', required: false).found()
+  test('fence-model', files('../model/check'), protocol: 'tap', suite: 'model', timeout: 600)
+endif
 
 # These need the module, and run only in the guest.
 executable('test_budget', 'test_budget.c', dependencies: [libaccel_dep, test_support_dep])

@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: MIT
+/*
+ * What one version of the library exports on the embedded link, another imports. These numbers are
+ * that contract: a change that breaks a test here needs a new magic number or name.
+ */
+#include "support.h"
+
+#include <linux/futex.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define FIELD(type, offset) (*(volatile type *)(page + (offset)))
+
+static accel_device *open_embedded(void)
+{
+	accel_device *device;
+
+	assert_int_equal(setenv("ACCEL_LINK", "embedded", 1), 0);
+	assert_ok(accel_device_open(accel_cpu(ACCEL_WHOLE_MACHINE), &device));
+	return device;
+}
+
+static void a_fences_page_is_frozen(void **state)
+{
+	accel_device *device = open_embedded();
+	accel_fence *owner, *imported;
+	char *page;
+	int fd;
+
+	assert_ok(accel_fence_create(device, &owner));
+	assert_ok(accel_fence_export(owner, &fd));
+	assert_ok(accel_fence_import(fd, &imported));
+	assert_int_equal(lseek(fd, 0, SEEK_END), getpagesize());
+	page = mmap(NULL, getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	assert_true(page != MAP_FAILED);
+	assert_int_equal(FIELD(uint64_t, 32), 0x31636e6566636361);
+	assert_int_equal(FIELD(uint64_t, 8), UINT64_MAX);
+	assert_int_equal(FIELD(uint32_t, 28) & ~FUTEX_TID_MASK, FUTEX_WAITERS);
+
+	while (FIELD(uint64_t, 8) == UINT64_MAX)
+		assert_status(accel_fence_wait(imported, 1ull << 40, MS), ACCEL_ERR_TIMEOUT);
+	assert_int_equal(FIELD(uint64_t, 8), 1ull << 40);
+	assert_int_equal(FIELD(uint32_t, 48), 1);
+	assert_ok(accel_fence_signal(owner, 3ull << 40));
+	assert_int_equal(FIELD(uint64_t, 0), 3ull << 40);
+	assert_int_equal(FIELD(uint32_t, 24), 1);
+	assert_ok(accel_fence_fail(owner, ACCEL_ERR_CANCELLED));
+	assert_int_equal(FIELD(uint32_t, 16), 4096 + 8);
+
+	/* An error that only a later version knows is still an error. */
+	FIELD(uint32_t, 16) = 4096 + 999;
+	assert_status(accel_fence_wait(imported, UINT64_MAX, 0), ACCEL_ERR_DRIVER);
+	munmap(page, getpagesize());
+	close(fd);
+	accel_fence_close(imported);
+	accel_fence_close(owner);
+	accel_device_close(device);
+}
+
+static void a_regions_name_is_frozen(void **state)
+{
+	accel_device *device = open_embedded();
+	char path[32], name[64] = "";
+	accel_region *region;
+	int fd;
+
+	assert_ok(accel_region_create(device, 5000, 0, &region));
+	assert_ok(accel_region_export(region, &fd));
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	assert_true(readlink(path, name, sizeof(name) - 1) > 0);
+	assert_string_equal(name, "/memfd:accel-region-5000 (deleted)");
+	close(fd);
+	accel_region_close(region);
+	accel_device_close(device);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_fences_page_is_frozen),
+		cmocka_unit_test(a_regions_name_is_frozen),
+	};
+
+	return run_tap(tests);
+}
