@@ -116,8 +116,20 @@ int test_join(pid_t child)
 	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
+/* cmocka before 1.1.6 prints a skip as "not ok", which TAP readers take for a failure. */
+static ssize_t write_tap_line(void *cookie, const char *line, size_t length)
+{
+	size_t cut = length > 7 && !memcmp(line, "not ok ", 7) &&
+				     memmem(line, length, "# SKIP", 6) ?
+			     4 :
+			     0;
+
+	return write(STDOUT_FILENO, line + cut, length - cut) < 0 ? 0 : (ssize_t)length;
+}
+
 void test_prepare(void)
 {
+	stdout = fopencookie(NULL, "w", (cookie_io_functions_t){ .write = write_tap_line });
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	cmocka_set_message_output(CM_OUTPUT_TAP);
 	cmocka_set_test_filter(getenv("ACCEL_TEST_FILTER"));
