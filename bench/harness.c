@@ -138,6 +138,12 @@ static int compare_doubles(const void *a, const void *b)
 	       (*(const double *)a < *(const double *)b);
 }
 
+double bench_median(double *samples, size_t count)
+{
+	qsort(samples, count, sizeof(*samples), compare_doubles);
+	return samples[count / 2];
+}
+
 void bench_run(const struct contest *contest, const struct contestant *contestants, size_t count)
 {
 	size_t rounds = quick ? (contest->rounds + 9) / 10 : contest->rounds;
@@ -165,10 +171,9 @@ void bench_run(const struct contest *contest, const struct contestant *contestan
 	}
 	for (size_t i = 0; i < count; i++) {
 		double *own = samples + i * each;
+		double median = bench_median(own, each);
 
-		qsort(own, each, sizeof(*own), compare_doubles);
-		results[i] = (struct result){ contestants[i].name, own[each / 2],
-					      own[each * 99 / 100] };
+		results[i] = (struct result){ contestants[i].name, median, own[each * 99 / 100] };
 		if (i == 1 || results[i].median < best)
 			best = results[i].median;
 	}

@@ -42,6 +42,8 @@ void bench_figure(const char *work, double value, const char *unit);
 void bench_skip(const char *work, const char *reason);
 
 int64_t bench_now(void);
+/* Sorts the samples. */
+double bench_median(double *samples, size_t count);
 /* Exits with accel_last_error() unless the call succeeded. */
 void bench_check(accel_status status);
 

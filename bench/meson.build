@@ -12,4 +12,8 @@ vulkan_loader = dependency('vulkan', required: false)
 if have_vulkan and vulkan_loader.found()
   executable('bench-vulkan', 'vulkan.c', spirv_header.process('increment.comp'),
              dependencies: [bench_dep, vulkan_loader])
+touch_kernel = kernel_generator.process('touch.kernel')
+executable('bench-graph', 'graph.c', touch_kernel, dependencies: bench_dep)
+if have_cuda
+  executable('bench-cuda', 'cuda.c', touch_kernel, dependencies: [bench_dep, cuda_headers])
 endif

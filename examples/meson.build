@@ -13,4 +13,10 @@ examples = [
   executable('write-kernel', 'write-kernel.c', saxpy_kernel, dependencies: example_dep),
 ]
 
+# Only a GPU can run this one: scripts/gpu-check does.
+cublas = cc.find_library('cublas', dirs: cuda_path / 'lib64', required: false)
+if have_cuda and cublas.found()
+  executable('cublas', 'cublas.c', dependencies: [example_dep, cuda_headers, cublas])
+endif
+
 subdir('pipeline')

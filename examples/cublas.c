@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: MIT
+/* cuBLAS multiplies pool buffers, in order with the queue's own work. */
+#include "example.h"
+
+#include <cublas_v2.h>
+#include <math.h>
+
+#define N 512
+#define BYTES (sizeof(float) * N * N)
+
+struct product {
+	cublasHandle_t cublas;
+	accel_buffer *buffers[3]; /* a, b, and c = a b */
+};
+
+static float *matrix(const struct product *product, int nth)
+{
+	return (float *)(uintptr_t)accel_buffer_address(product->buffers[nth]);
+}
+
+/* Runs with the primary context current, which is the one that cuBLAS then works in. */
+static accel_status multiply(void *stream, void *user)
+{
+	struct product *product = user;
+	const float one = 1, zero = 0;
+
+	if (cublasCreate(&product->cublas) || cublasSetStream(product->cublas, stream) ||
+	    cublasSgemm(product->cublas, CUBLAS_OP_N, CUBLAS_OP_N, N, N, N, &one,
+			matrix(product, 0), N, matrix(product, 1), N, &zero, matrix(product, 2), N))
+		return ACCEL_ERR_DRIVER;
+	return ACCEL_OK;
+}
+
+int main(void)
+{
+	static float host[3][N * N];
+	struct product product;
+	accel_device *device;
+	accel_queue *queue;
+	double worst = 0;
+
+	check(accel_device_open(accel_cuda(0), &device));
+	check(accel_queue_create(device, 0, &queue));
+	for (int i = 0; i < 3; i++) {
+		check(accel_buffer_alloc(device, BYTES, &product.buffers[i]));
+		check(accel_queue_random_uniform_f32(queue, product.buffers[i], 0, N * N));
+	}
+	check(accel_queue_native(queue, multiply, &product, product.buffers, 3));
+	for (int i = 0; i < 3; i++)
+		check(accel_queue_read(queue, host[i], product.buffers[i], 0, BYTES));
+	check(accel_queue_synchronize(queue));
+
+	for (int row = 0; row < N; row++) {
+		for (int column = 0; column < N; column++) {
+			double sum = 0;
+
+			for (int k = 0; k < N; k++)
+				sum += (double)host[0][k * N + row] * host[1][column * N + k];
+			worst = fmax(worst, fabs(host[2][column * N + row] / sum - 1));
+		}
+	}
+	printf("cuBLAS multiplied two %d x %d pool buffers; largest relative error %.1e\n", N, N,
+	       worst);
+
+	cublasDestroy(product.cublas);
+	for (int i = 0; i < 3; i++)
+		accel_buffer_free(product.buffers[i]);
+	accel_queue_destroy(queue);
+	accel_device_close(device);
+	return worst < 1e-4 ? 0 : 1;
+}
