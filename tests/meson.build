@@ -25,6 +25,7 @@ if have_vulkan
 endif
 if have_cuda
   subdir('cuda')
+  subdir('gpu')
 endif
 subdir('conformance')
 subdir('link')

@@ -98,26 +98,19 @@ static void the_callers_context_stays_current(void)
 	}
 }
 
-static void foreign_memory_is_wrapped(void)
+static void another_devices_memory_is_not_wrapped(void)
 {
-	struct fixture cuda = open_cuda(0);
-	accel_native_buffer memory = { .bytes = 64 };
-	accel_native_device native;
-	accel_buffer *buffer;
-	CUdeviceptr address;
-	uint32_t word = 5, got = 0;
+	struct fixture cuda = open_cuda(0), other = open_cuda(1);
+	accel_buffer *foreign = test_buffer(other.device, 64), *buffer;
+	accel_native_buffer memory;
 
-	assert_ok(accel_device_native(cuda.device, &native, sizeof(native)));
-	assert_int_equal(cuCtxPushCurrent(native.cuda_context), CUDA_SUCCESS);
-	assert_int_equal(cuMemAlloc(&address, memory.bytes), CUDA_SUCCESS);
-	memory.address = address;
-	assert_ok(accel_buffer_wrap(cuda.device, &memory, sizeof(memory), NULL, NULL, &buffer));
-	assert_ok(accel_queue_write(cuda.queue, buffer, 0, &word, 4));
-	assert_ok(accel_queue_synchronize(cuda.queue));
+	assert_ok(accel_buffer_native(foreign, &memory, sizeof(memory)));
+	assert_status(accel_buffer_wrap(cuda.device, &memory, sizeof(memory), NULL, NULL, &buffer),
+		      ACCEL_ERR_INVALID);
+	assert_ok(accel_buffer_wrap(other.device, &memory, sizeof(memory), NULL, NULL, &buffer));
 	accel_buffer_free(buffer);
-	assert_int_equal(cuMemcpyDtoH(&got, address, 4), CUDA_SUCCESS);
-	assert_int_equal(got, word);
-	assert_int_equal(cuMemFree(address), CUDA_SUCCESS);
+	accel_buffer_free(foreign);
+	close_cuda(other);
 	close_cuda(cuda);
 	assert_driver_holds_nothing();
 }
@@ -179,7 +172,7 @@ int main(void)
 			 "CUDA_DOUBLE_UUID=" UUID_A "," UUID_B),
 		scenario(no_context_becomes_current),
 		scenario(the_callers_context_stays_current, "CUDA_DOUBLE_DEVICES=3"),
-		scenario(foreign_memory_is_wrapped),
+		scenario(another_devices_memory_is_not_wrapped),
 		scenario(a_region_is_mapped_twice_and_on_two_devices),
 		scenario(large_copies_cross_devices, "CUDA_DOUBLE_VMM=1,0"),
 	};

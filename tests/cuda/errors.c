@@ -34,12 +34,14 @@ static void index_past_the_last_device(void)
 	assert_refused(accel_device_open(accel_cuda(2), &device), ACCEL_ERR_NOT_FOUND, "cuda:2");
 }
 
-static void assert_code_refused(const char *code, accel_status status, const char *words)
+static void assert_code_refused(const char *code, size_t size, accel_status status,
+				const char *words)
 {
 	struct fixture cuda = open_cuda(0);
 	accel_kernel_spec spec = store_spec(code);
 	accel_kernel *kernel;
 
+	spec.cuda_size = size;
 	assert_refused(accel_kernel_create(cuda.device, &spec, NULL, 0, &kernel), status, words);
 	spec = store_spec(PLAIN_PTX);
 	assert_ok(accel_kernel_create(cuda.device, &spec, NULL, 0, &kernel));
@@ -50,19 +52,23 @@ static void assert_code_refused(const char *code, accel_status status, const cha
 
 static void ptx_newer_than_the_driver(void)
 {
-	assert_code_refused(STORE_PTX("8.0", "sm_50"), ACCEL_ERR_UNSUPPORTED,
-			    "too old for this PTX");
+	const char ptx[] = STORE_PTX("8.0", "sm_50");
+
+	assert_code_refused(ptx, sizeof(ptx), ACCEL_ERR_UNSUPPORTED, "too old for this PTX");
 }
 
 static void bad_ptx_gives_the_compilers_log(void)
 {
-	assert_code_refused(PLAIN_PTX ".entry other() { frob.u32; }", ACCEL_ERR_INVALID,
-			    "frob.u32");
+	const char ptx[] = PLAIN_PTX ".entry other() { frob.u32; }";
+
+	assert_code_refused(ptx, sizeof(ptx), ACCEL_ERR_INVALID, "frob.u32");
 }
 
 static void cubin_for_another_gpu(void)
 {
-	assert_code_refused("\177ELF", ACCEL_ERR_UNSUPPORTED, "another architecture");
+	const char header[64] = "\177ELF\2\1\1";
+
+	assert_code_refused(header, sizeof(header), ACCEL_ERR_UNSUPPORTED, "another architecture");
 }
 
 static void out_of_memory(void)
@@ -144,22 +150,6 @@ static void forked_child(void)
 	close_cuda(cuda);
 }
 
-static int open_after_fork(void *data)
-{
-	accel_device *device;
-
-	(void)data;
-	assert_refused(accel_device_open(accel_cuda(0), &device), ACCEL_ERR_FORKED, "fork");
-	return 0;
-}
-
-/* As when a Python program has used PyTorch, and then forks a worker that uses libaccel. */
-static void fork_after_another_library_started_the_driver(void)
-{
-	assert_int_equal(cuInit(0), CUDA_SUCCESS);
-	assert_int_equal(test_join(test_fork(open_after_fork, NULL)), 0);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -175,7 +165,6 @@ int main(void)
 			    "CUDA_DOUBLE_MEMORY=0x4000000", "CUDA_DOUBLE_VMM=0"),
 		scenario(kernel_fault),
 		scenario(forked_child),
-		scenario(fork_after_another_library_started_the_driver),
 	};
 
 	return run_tap(tests);

@@ -6,6 +6,7 @@
 #define PAST_THE_LAST_CALL 100
 
 struct attempt {
+	const char *name;
 	unsigned int nth;
 	CUresult error;
 };
@@ -27,8 +28,8 @@ static accel_status open_and_work(accel_device *devices[2])
 /* These, and the context switch around them, are the only way to give an object back. */
 static bool is_clean_up(const char *call)
 {
-	static const char *const words[] = { "Free",   "Destroy",    "Release", "Unmap",
-					     "Unload", "Unregister", "Pop",	"Push" };
+	static const char *const words[] = { "Free",	   "Destroy", "Release",  "Unmap", "Unload",
+					     "Unregister", "Pop",     "Exchange", "Push" };
 
 	for (size_t i = 0; call && i < sizeof(words) / sizeof(words[0]); i++)
 		if (strstr(call, words[i]))
@@ -54,7 +55,7 @@ static int fail_one_call(void *data)
 	const char *call;
 	int32_t count;
 
-	cuda_double_fail(NULL, attempt->nth, attempt->error);
+	cuda_double_fail(attempt->name, attempt->nth, attempt->error);
 	status = open_and_work(devices);
 	call = cuda_double_stats().failed_call;
 	if (status) {
@@ -73,34 +74,42 @@ static int fail_one_call(void *data)
 	exit(call ? 0 : PAST_THE_LAST_CALL);
 }
 
-static void fail_each_call(CUresult error)
+/* Returns how many calls of that name there are. */
+static unsigned int fail_each_call(const char *name, CUresult error)
 {
-	struct attempt attempt = { .nth = 1, .error = error };
+	struct attempt attempt = { name, 1, error };
 	int outcome;
 
 	unsetenv("CUDA_DOUBLE_ABORT");
 	while (!(outcome = test_join(test_fork(fail_one_call, &attempt))))
 		attempt.nth++;
-	print_message("# stopped at call %u\n", attempt.nth);
-	assert_int_equal(outcome, PAST_THE_LAST_CALL);
-	assert_true(attempt.nth > 100);
-}
-
-static void each_call_runs_out_of_memory(void)
-{
-	fail_each_call(CUDA_ERROR_OUT_OF_MEMORY);
+	if (outcome != PAST_THE_LAST_CALL)
+		fail_msg("after the failure of call %u", attempt.nth);
+	return attempt.nth - 1;
 }
 
 static void each_call_fails(void)
 {
-	fail_each_call(CUDA_ERROR_NOT_SUPPORTED);
+	assert_true(fail_each_call(NULL, CUDA_ERROR_UNKNOWN) > 100);
+}
+
+/* The library answers this error differently: it frees what it can, and tries again. */
+static void each_allocation_runs_out_of_memory(void)
+{
+	static const char *const names[] = { "cuMemAlloc",	  "cuMemAddressReserve",
+					     "cuMemCreate",	  "cuMemMap",
+					     "cuMemSetAccess",	  "cuMemHostAlloc",
+					     "cuMemHostRegister", "cuModuleLoadDataEx" };
+
+	for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++)
+		assert_true(fail_each_call(names[i], CUDA_ERROR_OUT_OF_MEMORY) > 0);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		scenario(each_call_runs_out_of_memory, "CUDA_DOUBLE_VMM=1,0"),
-		scenario(each_call_fails, "CUDA_DOUBLE_VMM=0,1"),
+		scenario(each_call_fails, "CUDA_DOUBLE_VMM=1,0"),
+		scenario(each_allocation_runs_out_of_memory, "CUDA_DOUBLE_VMM=0,1"),
 	};
 
 	return run_tap(tests);

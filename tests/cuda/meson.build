@@ -1,17 +1,25 @@
 # Test programs find the double first, whatever driver the machine has.
 double = {'LD_LIBRARY_PATH': cuda_double_dir}
 
-cuda_scenario = static_library('cuda-scenario', 'scenario.c', 'workload.c',
-  include_directories: [public_includes, include_directories('../support')],
-  dependencies: [cuda_double_dep, cmocka],
+cuda_scenario_dep = declare_dependency(
+  link_with: static_library('cuda-scenario', 'scenario.c',
+                            dependencies: [libaccel_dep, test_support_dep, cuda_headers],
+                            include_directories: '../cuda-double'),
+  include_directories: include_directories('.', '../cuda-double'),
+  dependencies: [libaccel_dep, test_support_dep, cuda_headers],
 )
-cuda_test_deps = [libaccel_dep, test_support_dep, cuda_double_dep]
+cuda_test_deps = [cuda_scenario_dep, cuda_double_dep]
 
 foreach name : ['devices', 'errors', 'injection']
-  program = executable('cuda-' + name, name + '.c', link_with: cuda_scenario,
-                       dependencies: cuda_test_deps)
+  program = executable('cuda-' + name, name + '.c', 'workload.c', dependencies: cuda_test_deps)
   test('cuda-' + name, program, env: double, protocol: 'tap', suite: 'cuda', timeout: 600)
 endforeach
+
+if have_vulkan and 'discrete' in vulkan_targets
+  program = executable('cuda-twins', 'twins.c', dependencies: cuda_test_deps)
+  test('cuda-twins', program, env: vulkan_targets['discrete'] + double, depends: vulkan_layer,
+       protocol: 'tap', suite: 'cuda', timeout: 600)
+endif
 
 if is_variable('accelctl')
   test('cuda-no-driver', find_program('no-driver.sh'), args: [accelctl, cuda_path],

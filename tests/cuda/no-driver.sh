@@ -1,32 +1,32 @@
-#!/bin/sh
+#!/bin/bash
 # SPDX-License-Identifier: MIT
 # Usage: no-driver.sh ACCELCTL TOOLKIT
 # What a user is told who has no usable libcuda.so.1.
 set -eu
+# shellcheck source=tests/support/tap.sh
+. "$(dirname "$0")/../support/tap.sh"
 
 accelctl=$1
 stub=$2/lib64/stubs/libcuda.so
-dir=$(mktemp -d)
-trap 'rm -rf "$dir"' EXIT
 
 says() {
-	if ! said=$(LD_LIBRARY_PATH=$dir "$accelctl" info cuda:0 2>&1) &&
-		echo "$said" | grep -q "$1"; then
-		echo "ok - $2"
-	else
-		echo "not ok - $2"
-		echo "$said" | sed 's/^/# /'
-	fi
+	LD_LIBRARY_PATH=$work "$accelctl" info cuda:0 2>"$work/said" && return 1
+	cat "$work/said"
+	grep -q "$1" "$work/said"
 }
 
-echo 1..2
-# The loader stops at this file, which hides any driver that the machine has.
-: >"$dir/libcuda.so.1"
-says 'not installed.*libcuda\.so\.1' 'a missing driver is named'
+# The loader stops at the empty file, which hides any driver that the machine has.
+missing() {
+	: >"$work/libcuda.so.1"
+	says 'not installed.*libcuda\.so\.1'
+}
 
-if [ -e "$stub" ]; then
-	ln -sf "$stub" "$dir/libcuda.so.1"
-	says "toolkit's stub" "the toolkit's stub is recognised"
-else
-	echo "ok - the toolkit's stub is recognised # SKIP there is no $stub"
-fi
+stubbed() {
+	[ -e "$stub" ] || { echo "there is no $stub"; exit 77; }
+	ln -sf "$stub" "$work/libcuda.so.1"
+	says "toolkit's stub"
+}
+
+check 'a missing driver is named' missing
+check "the toolkit's stub is recognised" stubbed
+finish

@@ -35,15 +35,6 @@ void close_cuda(struct fixture fixture)
 	accel_device_close(fixture.device);
 }
 
-void assert_driver_holds_nothing(void)
-{
-	struct cuda_double_stats stats = cuda_double_stats();
-
-	assert_int_equal(stats.objects, 0);
-	assert_int_equal(stats.abandoned, 0);
-	assert_int_equal(stats.device_bytes, 0);
-}
-
 accel_kernel_spec store_spec(const char *ptx)
 {
 	static const accel_kernel_param param = { "address", ACCEL_TYPE_BUFFER };

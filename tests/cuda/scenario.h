@@ -33,7 +33,16 @@ void scenario_run(void **state);
 
 struct fixture open_cuda(int32_t index);
 void close_cuda(struct fixture fixture);
-void assert_driver_holds_nothing(void);
+
+/* Only for a program that links with the double. */
+static inline void assert_driver_holds_nothing(void)
+{
+	struct cuda_double_stats stats = cuda_double_stats();
+
+	assert_int_equal(stats.objects, 0);
+	assert_int_equal(stats.abandoned, 0);
+	assert_int_equal(stats.device_bytes, 0);
+}
 
 /* One thread of "store(address)" writes the constant "value", 7 by default, there. */
 accel_kernel_spec store_spec(const char *ptx);

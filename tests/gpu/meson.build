@@ -1,0 +1,31 @@
+# These link no driver: scripts/gpu-check runs them on hardware, and the tests below on the double.
+gpu_programs = {'driver': executable('gpu-driver', 'driver.c', dependencies: [cuda_scenario_dep, libdl])}
+
+nvcc = find_program('nvcc', dirs: cuda_path / 'bin', required: false)
+if nvcc.found()
+  fat = ['-fatbin', '-gencode=arch=compute_75,code=[sm_75,compute_75]',
+         '-gencode=arch=compute_80,code=sm_80', '-gencode=arch=compute_90,code=sm_90']
+  images = []
+  foreach name, flags : {
+    'ptx': ['-ptx', '-arch=compute_75'],
+    'fatbin': fat + '-Xfatbin=-compress=false',
+    'packed_fatbin': fat + '-Xfatbin=-compress-all',
+    'cubin_75': ['-cubin', '-arch=sm_75'],
+    'cubin_80': ['-cubin', '-arch=sm_80'],
+    'cubin_90': ['-cubin', '-arch=sm_90'],
+  }
+    images += custom_target(input: 'store.cu', output: name + '.bin',
+                            command: [nvcc, flags, '@INPUT@', '-o', '@OUTPUT@'])
+  endforeach
+  gpu_programs += {'images': executable('gpu-images', 'images.c', images,
+    c_args: '-DIMAGE_DIR="@0@"'.format(meson.current_build_dir()),
+    dependencies: cuda_scenario_dep,
+  )}
+else
+  test('gpu-images', find_program('../vulkan/skip'), args: 'nvcc', protocol: 'tap', suite: 'cuda')
+endif
+
+foreach name, program : gpu_programs
+  test('gpu-' + name, program, env: conformance_targets['cuda'], depends: cuda_double,
+       protocol: 'tap', suite: 'cuda', timeout: 600)
+endforeach

@@ -1,0 +1,7 @@
+// SPDX-License-Identifier: MIT
+__constant__ unsigned int value;
+
+extern "C" __global__ void store(unsigned int *address)
+{
+	*address = value;
+}
