@@ -33,3 +33,8 @@ if have_tools
   subdir('tools')
 endif
 subdir('outside')
+# The fuzzers need clang's runtime, and cannot link a library that has other instrumentation.
+plain = get_option('b_sanitize') == 'none' and not get_option('b_coverage')
+if get_option('tests').enabled() and have_plugin and plain
+  subdir('fuzz')
+endif

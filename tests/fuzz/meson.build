@@ -1,0 +1,45 @@
+# libFuzzer needs clang, whichever compiler builds the rest, so each target has a command of its own.
+# A target's name, which is also that of its file and its corpus, and the code under test.
+common = '../../tools/common/'
+plugin = '../../tools/device-plugin/'
+tool_text = files(common + 'text.c', common + 'util.c')
+fuzz_targets = {
+  'config': tool_text + files('../../tools/accelctl/config.c'),
+  'device-id': files('../../libaccel/device/id.c', '../../libaccel/base/text.c'),
+  'grpc-frame': tool_text + files(plugin + 'frame.c', plugin + 'units.c') + [kubelet_messages[0]],
+  'grpc-server': tool_text + files(plugin + 'frame.c', plugin + 'grpc.c') + [kubelet_messages[0]],
+  'size': files('../../libaccel/base/text.c'),
+  'text': tool_text + files(common + 'jsonout.c'),
+  'trace': files('../../tools/trace/trace.c'),
+}
+# These use the library's inside; the others have names that would clash with it.
+inside_library = ['device-id', 'size']
+
+fuzz_dirs = ['libaccel/include', 'libaccel', 'backends', 'tools/accelctl', 'tools/common',
+             'tools/device-plugin', 'tools/trace']
+fuzz_command = [find_program('clang'), '-g', '-O1', '-D_GNU_SOURCE', '-fsanitize=fuzzer,address,undefined',
+                '-fno-sanitize-recover=all', '-o', '@OUTPUT@', '@INPUT@',
+                '-I' + meson.project_build_root() / 'tools/device-plugin']
+fuzz_includes = []
+foreach dir : fuzz_dirs
+  fuzz_command += '-I' + meson.project_source_root() / dir
+  fuzz_includes += include_directories('../..' / dir)
+endforeach
+fuzz_command += run_command('pkg-config', '--cflags', '--libs', 'hwloc', 'json-c', 'libevent_core',
+                            'libnghttp2', 'libprotobuf-c', check: true).stdout().split()
+
+fuzzers = []
+foreach name, sources : fuzz_targets
+  library = name in inside_library ? libaccel.get_static_lib() : libaccel.get_shared_lib()
+  fuzzers += custom_target('fuzz-' + name, output: name, input: [name + '.c', sources, library],
+    command: fuzz_command + ['-Wl,-rpath,' + meson.project_build_root() / 'libaccel'],
+    build_by_default: true,
+  )
+  # Never built: it gives clang-tidy and editors the file's flags.
+  static_library('fuzz-' + name, name + '.c', kubelet_messages[1], build_by_default: false,
+                 include_directories: fuzz_includes, dependencies: tool_deps)
+endforeach
+
+alias_target('fuzzers', fuzzers)
+test('fuzz', find_program('run'), args: meson.project_build_root(), depends: fuzzers,
+     protocol: 'tap', suite: ['fuzz', 'once'], timeout: 600)
