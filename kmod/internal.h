@@ -60,7 +60,7 @@ struct kaccel_node {
 
 	u64 rounds; /* of pressure notices */
 	ktime_t next_round;
-	u64 wanted; /* what those who wait for the next round are short of */
+	u64 wanted; /* the most that anyone who waits for the next round is short of */
 	u32 unanswered;
 };
 

@@ -160,8 +160,7 @@ static u32 advance(struct request *request, ktime_t now, ktime_t *again)
 	if (request->node != node) {
 		request->node = node;
 		request->round = node->rounds + 1;
-		if (check_add_overflow(node->wanted, wanted, &node->wanted))
-			node->wanted = U64_MAX;
+		node->wanted = max(node->wanted, wanted);
 	}
 	if (node->rounds < request->round) {
 		if (ktime_before(now, node->next_round)) {

@@ -29,6 +29,7 @@ if have_cuda
 endif
 subdir('conformance')
 subdir('link')
+subdir('kselftest')
 if have_tools
   subdir('tools')
 endif

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: MIT
+/* Fails each allocation and user copy of each call in turn. Needs the debug kernel. */
+#include "fixture.h"
+#include "samples.h"
+
+static int fail_nth;
+
+static void open_fail_nth(void)
+{
+	fail_nth = MUST(open("/proc/thread-self/fail-nth", O_RDWR));
+}
+
+static void arm(int nth)
+{
+	char text[16];
+
+	MUST(write(fail_nth, text, sprintf(text, "%d", nth)));
+}
+
+/* Whether the fault was injected. */
+static bool disarm(void)
+{
+	char text[16] = {};
+	bool fired = pread(fail_nth, text, sizeof(text) - 1, 0) > 0 && !atoi(text);
+
+	EVENTUALLY(write(fail_nth, "0", 1) == 1);
+	return fired;
+}
+
+/* Returns how many faults were injected. */
+static int sweep(int index)
+{
+	for (int nth = 1;; nth++) {
+		struct world_state before;
+		struct sample *sample;
+		struct world world;
+		bool fired;
+		int ret;
+
+		world_create(&world);
+		world_observe(&world, &before);
+		sample = &world.samples[index];
+		arm(nth);
+		ret = call(sample->fd, sample->cmd, sample->arg);
+		fired = disarm();
+
+		if (ret < 0) {
+			CHECK(fired && (ret == -ENOMEM || ret == -EFAULT));
+			CHECK(world_is(&world, &before));
+			ret = MUST(call(sample->fd, sample->cmd, sample->arg));
+		}
+		if (sample->makes_fd)
+			close(ret);
+		world_destroy(&world);
+		if (!fired) {
+			dprintf(STDOUT_FILENO, "# %s: %d faults\n", sample->name, nth - 1);
+			return nth - 1;
+		}
+	}
+}
+
+TEST_F(kaccel, every_ioctl)
+{
+	int users = atoi(read_file("/sys/module/kaccel/refcnt")), faults = 0;
+
+	open_fail_nth();
+	for (int i = 0; i < NR_SAMPLES; i++)
+		faults += sweep(i);
+	TH_LOG("%d faults in all", faults);
+	EXPECT_LT(NR_SAMPLES, faults);
+	EVENTUALLY(atoi(read_file("/sys/module/kaccel/refcnt")) == users);
+}
+
+/* A process's first attach also registers its address space. */
+TEST_F(kaccel, open_attach_and_mmap_in_a_new_process)
+{
+	bool *fired = shared_memory(PAGE);
+	int nth = 0;
+	pid_t pid;
+
+	do {
+		nth++;
+		CHILD(pid) {
+			int fd, ret;
+
+			open_fail_nth();
+			arm(nth);
+			fd = ret = node_open(&dev, NULL, O_RDWR);
+			if (ret >= 0)
+				ret = CALL(fd, ATTACH, attach);
+			if (ret >= 0)
+				ret = map_error(fd, PAGE, RW, MAP_SHARED, 0);
+			*fired = disarm();
+			CHECK(!ret || (*fired && (ret == -ENOMEM || ret == -EFAULT)));
+		}
+		ASSERT_EQ(0, reap(pid));
+		ASSERT_EQ(1, usage(dev.fd, KACCEL_LEVEL_DEVICE, 0).clients);
+	} while (*fired);
+	TH_LOG("%d faults", nth - 1);
+	EXPECT_LT(5, nth);
+}
+
+TEST_HARNESS_MAIN

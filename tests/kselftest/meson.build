@@ -1,0 +1,7 @@
+# SPDX-License-Identifier: MIT
+# Not by default: the harness comes from the kernel's sources, a large download.
+alias_target('kselftest', custom_target('programs', output: '64', build_always_stale: true,
+  command: ['make', '-s', '-j2', '-f', files('Makefile'),
+            'OUTPUT=' + meson.current_build_dir()]))
+
+test('uapi-frozen', find_program('frozen'), protocol: 'tap', suite: 'abi')
