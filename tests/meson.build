@@ -28,6 +28,7 @@ if have_cuda
   subdir('gpu')
 endif
 subdir('conformance')
+subdir('kernels')
 subdir('link')
 subdir('kselftest')
 if have_tools

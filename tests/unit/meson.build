@@ -1,4 +1,5 @@
 unit_tests = [
+  'test_cpu',
   'test_naming',
   'test_text',
 ]

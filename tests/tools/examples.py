@@ -1,0 +1,56 @@
+# SPDX-License-Identifier: MIT
+"""Each example, on the device that ACCEL_TEST_DEVICE names."""
+
+import os
+import re
+
+from harness import BUILD, MIB, contains, equal, main, run
+
+DEVICE = os.environ.get("ACCEL_TEST_DEVICE", "cpu")
+
+
+def example(name: str, *arguments: str) -> str:
+    done = run(str(BUILD / "examples" / name), *arguments)
+    equal(done.stderr, "")
+    return done.stdout
+
+
+def test_choose_device() -> None:
+    (line,) = re.findall(f"^{DEVICE}: .*\n", example("choose-device"), re.MULTILINE)
+    name = line.split(": ", 1)[1].rsplit(", ", 1)[0]
+    equal(example("choose-device", name.swapcase()), line)
+
+
+def test_measure_peak() -> None:
+    own, whole, reserved = map(int, re.findall(r"(\d+) bytes", example("measure-peak", DEVICE)))
+    equal((own, whole), (24 * MIB, 56 * MIB))
+    assert reserved >= whole
+
+
+def test_swap_model() -> None:
+    lines = example("swap-model", DEVICE).splitlines()
+    equal(lines[0], "the old model is loaded")
+    contains(lines[1], "the new model does not fit", "limited to 64.00 MiB")
+    equal(lines[2], "the new model is loaded")
+
+
+def test_write_kernel() -> None:
+    equal(example("write-kernel", DEVICE), "2x + 1 = 1, 3, 5 ... 1999\n")
+
+
+def test_serve_clients() -> None:
+    ends = ("0 finished after 10", "1 died after 3", "2 finished after 10")
+    lines = example("serve-clients", DEVICE).splitlines()
+    equal(sorted(lines), [f"client {end} requests" for end in ends])
+
+
+def test_replay_graph() -> None:
+    equal(example("replay-graph", DEVICE), "1 gives 100\n2 gives 200\n3 gives 300\n")
+
+
+def test_pipeline() -> None:
+    output = example("pipeline/pipeline", "--device", DEVICE, "--frames", "2")
+    contains(output, f"device: {DEVICE} (", "frames: 2, all matching", "p99", "peak reserved")
+
+
+main(globals())
