@@ -29,6 +29,7 @@ struct accel_buffer {
 	/* The rest is for the pool and buffer*.c alone. */
 	enum buffer_kind kind;
 	_Atomic uint64_t claims; /* BUFFER_HOLD for each holder, BUFFER_USE for each use */
+	uint64_t trace_id; /* 0 unless allocations are recorded */
 	struct range range; /* of an uncached buffer, only the size */
 };
 

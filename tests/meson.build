@@ -15,7 +15,9 @@ test_support_dep = declare_dependency(
 # Where the conformance suite runs: a name, and its environment.
 conformance_targets = {'cpu': {'ACCEL_TEST_DEVICE': 'cpu'}}
 
+subdir('traces')
 subdir('unit')
+subdir('unit/pool')
 if have_cuda
   subdir('cuda-double')
 endif

@@ -148,9 +148,9 @@ static uint64_t unmap_leaving(struct pool *pool, struct segment *arena)
 }
 
 /* A thread that wants an evicted page finds it missing, and waits for driver_lock to map it. */
-static uint64_t arena_trim(struct pool *pool, uint64_t bytes)
+static uint64_t arena_trim(struct pool *pool, uint64_t least, uint64_t most)
 {
-	uint64_t evicted = 0, calls = 0;
+	uint64_t bytes = MIN(least, align_down(most, pool->page_bytes)), evicted = 0, calls = 0;
 	struct segment *arena, *next;
 
 	spin_lock(&pool->lock);
@@ -242,7 +242,7 @@ static accel_status take_from_new_arena(struct pool *pool, uint64_t size, struct
 
 	/* Empty arenas may be what has used up the address space. */
 	if (status == ACCEL_ERR_NO_MEMORY) {
-		arena_trim(pool, UINT64_MAX);
+		arena_trim(pool, UINT64_MAX, UINT64_MAX);
 		status = arena_create(pool, size, &arena);
 	}
 	if (status)

@@ -51,6 +51,7 @@ accel_status budget_try(struct pool *pool, uint64_t bytes, acquire_fn acquire, v
 	accel_status status;
 
 	shortage->of = SHORT_OF_NOTHING;
+	shortage->bytes = bytes;
 	if (!bytes)
 		return ACCEL_OK;
 	status = check_own_limits(pool, bytes, shortage);
@@ -88,7 +89,7 @@ accel_status budget_obtain(struct pool *pool, uint64_t bytes, acquire_fn acquire
 
 	do
 		status = budget_try(pool, bytes, acquire, data, shortage);
-	while (shortage->of && pool->source->trim(pool, shortage->excess));
+	while (shortage->of && pool->source->trim(pool, shortage->excess, UINT64_MAX));
 	return status;
 }
 
@@ -144,7 +145,7 @@ static accel_status ask_processes(struct pool *pool, struct demand *demand, acce
 	bool may_help = true;
 
 	while (shortage->of >= SHORT_OF_SHARE && may_help && !deadline_passed(deadline)) {
-		may_help = link_request_memory(pool->device->link, shortage->excess,
+		may_help = link_request_memory(pool->device->link, shortage->bytes,
 					       shortage->of == SHORT_OF_DEVICE, deadline);
 		status = attempt(pool, demand);
 	}
@@ -249,10 +250,7 @@ accel_status demand_meet(struct pool *pool, struct demand *demand)
 	if (!status)
 		return ACCEL_OK;
 	/* The range that was tried may have had some pages already. */
-	if (shortage->of) {
-		pthread_mutex_lock(&pool->driver_lock);
-		pool->source->trim(pool, UINT64_MAX);
-		pthread_mutex_unlock(&pool->driver_lock);
-	}
+	if (shortage->of)
+		pool_trim_all(pool);
 	return refuse(pool, demand, status);
 }

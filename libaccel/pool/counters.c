@@ -70,9 +70,7 @@ accel_status accel_device_release_cached_memory(accel_device *device)
 	if (status)
 		return status;
 	queues_reclaim(device, 0);
-	pthread_mutex_lock(&device->pool->driver_lock);
-	device->pool->source->trim(device->pool, UINT64_MAX);
-	pthread_mutex_unlock(&device->pool->driver_lock);
+	pool_trim_all(device->pool);
 	return ACCEL_OK;
 }
 
@@ -88,6 +86,7 @@ accel_status accel_device_set_memory_limit(accel_device *device, uint64_t bytes)
 	pthread_mutex_lock(&pool->driver_lock);
 	spin_lock(&pool->lock);
 	pool->limit = bytes;
+	pool->risk.ceiling = MIN(pool->risk.ceiling, bytes / BUDGET_RISK_DIVISOR);
 	spin_unlock(&pool->lock);
 	link_publish_limit(device->link, bytes);
 	pthread_mutex_unlock(&pool->driver_lock);

@@ -8,4 +8,5 @@ lib_sources += files(
   'heap.c',
   'lock.c',
   'pool.c',
+  'record.c',
 )

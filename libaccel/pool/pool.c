@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The pool's life, and its buffers from allocation to reuse. */
 #include "base/text.h"
+#include "pool/record.h"
 #include "pool/state.h"
 #include "queue.h"
 
@@ -64,10 +65,10 @@ static inline accel_buffer *alloc_warm(struct pool *pool, size_t bytes)
 	struct range *range;
 
 	spin_lock(&pool->lock);
-	range = heap_find(heap, size);
+	range = likely(heap->spares) ? heap_find(heap, size) : NULL;
 	if (unlikely(range && range->start + size > range->segment->solid))
 		range = pool->source->find(pool, range, size);
-	if (likely(range && heap->spares))
+	if (likely(range))
 		buffer = buffer_at(pool, heap_take(heap, range, size), bytes);
 	spin_unlock(&pool->lock);
 	return buffer;
@@ -135,18 +136,13 @@ static accel_status alloc_empty(struct pool *pool, accel_buffer **out)
 	return ACCEL_OK;
 }
 
-static accel_status alloc_cold(accel_device *device, size_t bytes, enum buffer_kind kind,
+static accel_status alloc_cold(struct pool *pool, size_t bytes, enum buffer_kind kind,
 			       accel_buffer **out)
 {
 	struct demand demand = { .verb = "allocate", .bytes = bytes };
-	accel_status status = device_check(device);
-	struct pool *pool;
+	accel_device *device = pool->device;
+	accel_status status = ACCEL_OK;
 
-	if (status)
-		return status;
-	if (!out)
-		return fail(ACCEL_ERR_INVALID, "the pointer for the new buffer is NULL");
-	pool = device->pool;
 	if (!bytes)
 		return alloc_empty(pool, out);
 	if (bytes > pool->max_bytes && bytes <= device->properties.total_bytes)
@@ -170,10 +166,26 @@ static accel_status alloc_cold(accel_device *device, size_t bytes, enum buffer_k
 	return status;
 }
 
+static __attribute__((noinline)) accel_status alloc_checked(accel_device *device, size_t bytes,
+							    enum buffer_kind kind,
+							    accel_buffer **out)
+{
+	accel_status status = device_check(device);
+
+	if (status)
+		return status;
+	if (!out)
+		return fail(ACCEL_ERR_INVALID, "the pointer for the new buffer is NULL");
+	status = alloc_cold(device->pool, bytes, kind, out);
+	if (!status && !device->pool->max_fast_bytes)
+		(*out)->trace_id = record_alloc(bytes);
+	return status;
+}
+
 accel_status accel_buffer_alloc(accel_device *device, size_t bytes, accel_buffer **out)
 {
 	if (likely(device && out && !inherited(device->epoch) &&
-		   bytes - 1 < device->pool->max_bytes)) {
+		   bytes - 1 < device->pool->max_fast_bytes)) {
 		accel_buffer *buffer = alloc_warm(device->pool, bytes);
 
 		if (likely(buffer)) {
@@ -181,12 +193,12 @@ accel_status accel_buffer_alloc(accel_device *device, size_t bytes, accel_buffer
 			return ACCEL_OK;
 		}
 	}
-	return alloc_cold(device, bytes, BUFFER_POOLED, out);
+	return alloc_checked(device, bytes, BUFFER_POOLED, out);
 }
 
 accel_status accel_buffer_alloc_uncached(accel_device *device, size_t bytes, accel_buffer **out)
 {
-	return alloc_cold(device, bytes, BUFFER_UNCACHED, out);
+	return alloc_checked(device, bytes, BUFFER_UNCACHED, out);
 }
 
 /* Called with lock held, and drops it. The pool may be gone afterwards. */
@@ -203,7 +215,11 @@ static inline void recycle_and_unlock(struct pool *pool, accel_buffer *buffer)
 	} else if (unlikely(!range->size)) {
 		heap_put_spare(pool_heap(pool, 0), range);
 	} else {
-		heap_give(pool_heap(pool, range->size), range);
+		range = heap_give(pool_heap(pool, range->size), range);
+		if (range->segment->risk && range_is_whole(range)) {
+			pool->risk.bytes -= range->segment->risk;
+			range->segment->risk = 0;
+		}
 	}
 	last = !--pool->buffers;
 	spin_unlock(&pool->lock);
@@ -215,7 +231,7 @@ static inline void recycle_and_unlock(struct pool *pool, accel_buffer *buffer)
 void pool_drop_hold(accel_buffer *buffer)
 {
 	struct pool *pool = buffer->device->pool;
-	uint64_t left = 0;
+	uint64_t left = 0, trace_id = buffer->trace_id;
 
 	spin_lock(&pool->lock);
 	/* Only a holder adds claims, so nobody can race with the only one. */
@@ -225,11 +241,12 @@ void pool_drop_hold(accel_buffer *buffer)
 		uncount_live(pool, buffer->bytes, buffer->range.size);
 	if (likely(!left)) {
 		recycle_and_unlock(pool, buffer);
-		return;
+	} else {
+		pool->pending += left < BUFFER_HOLD ? buffer->range.size : 0;
+		spin_unlock(&pool->lock);
 	}
-	if (left < BUFFER_HOLD)
-		pool->pending += buffer->range.size;
-	spin_unlock(&pool->lock);
+	if (unlikely(trace_id) && left < BUFFER_HOLD)
+		record_free(trace_id);
 }
 
 void pool_retire(accel_buffer *buffer)
@@ -246,6 +263,18 @@ struct imports *pool_imports(struct pool *pool)
 	return &pool->imports;
 }
 
+void pool_trim_all(struct pool *pool)
+{
+	pthread_mutex_lock(&pool->driver_lock);
+	pool->source->trim(pool, UINT64_MAX, UINT64_MAX);
+	/* What comes next may be another workload. */
+	spin_lock(&pool->lock);
+	pool->risk.workload = 0;
+	pool->risk.churn = 0;
+	spin_unlock(&pool->lock);
+	pthread_mutex_unlock(&pool->driver_lock);
+}
+
 /* Another process is short of memory. */
 static void shed_cache(void *data)
 {
@@ -259,7 +288,7 @@ static void shed_cache(void *data)
 	floor = pool->cache_floor;
 	spin_unlock(&pool->lock);
 	if (cached > floor)
-		pool->source->trim(pool, align_down(cached - floor, pool->page_bytes));
+		pool->source->trim(pool, cached - floor, cached - floor);
 	pthread_mutex_unlock(&pool->driver_lock);
 }
 
@@ -280,9 +309,10 @@ accel_status pool_create(accel_device *device, struct pool **out)
 	const accel_device_properties *properties = &device->properties;
 	accel_status status;
 	struct pool *pool;
+	bool recording;
 	uint64_t limit;
 
-	status = read_limit(&limit);
+	status = read_limit(&limit) ?: record_start(&recording);
 	if (status)
 		return status;
 	pool = aligned_alloc(_Alignof(struct pool), sizeof(*pool));
@@ -294,6 +324,7 @@ accel_status pool_create(accel_device *device, struct pool **out)
 	pool->published = link_live_bytes(device->link);
 	pool->page_bytes = device->backend->page_bytes;
 	pool->max_bytes = MIN(properties->max_allocation_bytes, HEAP_MAX_BYTES / 2);
+	pool->max_fast_bytes = recording ? 0 : pool->max_bytes;
 	pool->limit = limit;
 	pthread_mutex_init(&pool->driver_lock, NULL);
 	pthread_mutex_init(&pool->imports.lock, NULL);
@@ -314,7 +345,7 @@ void pool_destroy(struct pool *pool)
 	struct slab *slab, *next;
 
 	link_unwatch_pressure(pool->device->link);
-	pool->source->trim(pool, UINT64_MAX);
+	pool_trim_all(pool);
 	budget_return(pool, pool->charged, 0);
 	for (slab = pool->slabs; slab; slab = next) {
 		next = slab->next;

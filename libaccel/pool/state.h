@@ -13,8 +13,10 @@
 struct segment {
 	struct backend_memory *memory;
 	uint64_t bytes;
-	uint64_t solid; /* every offset below it has memory */
+	uint64_t solid; /* a range that ends here or below needs no word from the source */
 	LIST_ENTRY(segment) entry;
+	/* Blocks only. */
+	uint64_t risk; /* 0 while it is empty */
 	/* Arenas only. */
 	uint64_t top; /* no page from this one up has ever been mapped */
 	uint64_t *mapped; /* a bit for each page; written under both locks */
@@ -23,6 +25,14 @@ struct segment {
 
 struct gauge {
 	uint64_t now, peak;
+};
+
+/* What decides whether a block may be split; see block.c. */
+struct risk {
+	uint64_t bytes; /* the sum over all blocks */
+	uint64_t ceiling;
+	uint64_t workload; /* the most that was live when a block was made */
+	uint64_t churn; /* bytes traded only because they were too risky to use */
 };
 
 enum {
@@ -42,6 +52,7 @@ struct pool {
 	_Atomic uint64_t *published;
 	uint64_t page_bytes;
 	uint64_t max_bytes; /* of one buffer */
+	uint64_t max_fast_bytes; /* the same, or 0 while allocations are recorded */
 
 	_Alignas(CACHE_LINE) struct spinlock lock;
 	/* Under lock. */
@@ -53,6 +64,7 @@ struct pool {
 	uint64_t limit, cache_floor;
 	uint64_t blocks; /* allocations held from the driver */
 	uint64_t num_device_allocs, num_device_frees, num_ooms;
+	struct risk risk;
 	struct slab *slabs;
 	struct heap heaps[NUM_HEAPS];
 
@@ -70,20 +82,20 @@ struct shortage {
 		SHORT_OF_SHARE,
 		SHORT_OF_DEVICE
 	} of;
+	uint64_t bytes; /* the growth that was refused */
 	uint64_t excess; /* how much would have to go; a guess if the driver refused */
 	struct link_refusal refusal;
 };
 
 /* Where the heaps' memory comes from. */
 struct source {
-	/* Under lock. A free range to use without growing, given that best will not do; or NULL. */
+	/* Under lock. The free range that the caller is to take, from best on; NULL to grow. */
 	struct range *(*find)(struct pool *pool, struct range *best, uint64_t size);
 	/* Under driver_lock. Takes a range, with new memory behind it. */
 	accel_status (*grow)(struct pool *pool, uint64_t size, struct shortage *shortage,
 			     struct range **out);
-	/* Under driver_lock. Gives back at least this much idle memory, or all; returns how much.
-	 */
-	uint64_t (*trim)(struct pool *pool, uint64_t bytes);
+	/* Under driver_lock. Gives back idle memory until it reaches least; returns how much. */
+	uint64_t (*trim)(struct pool *pool, uint64_t least, uint64_t most);
 };
 
 extern const struct source arena_source, block_source;
@@ -118,6 +130,9 @@ static inline uint64_t cached_bytes(const struct pool *pool)
 {
 	return pool->reserved.now - pool->allocated.now - pool->pending;
 }
+
+/* Gives back all idle memory. No lock is held. */
+void pool_trim_all(struct pool *pool);
 
 /* Takes lock, with two spare descriptors in the heap. On failure it is not taken. */
 accel_status pool_lock_stocked(struct pool *pool, struct heap *heap);

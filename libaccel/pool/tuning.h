@@ -24,6 +24,22 @@
 /* Free ranges to look through for mapped pages, before mapping more. */
 #define MAPPED_CANDIDATES 32
 
+/*
+ * Blocks. A buffer that leaves at most this part of its block unused fits it tightly, and risks
+ * nothing. The other three bound the bytes at risk, as parts of a budget (the rest of 15% is for
+ * tight fits and small buffers), of a device with no budget, and of the most that has been live.
+ */
+#define TIGHT_DIVISOR 20
+#define BUDGET_RISK_DIVISOR 12
+#define DEVICE_RISK_DIVISOR 4
+#define WORKLOAD_RISK_DIVISOR 16
+/* Each byte traded only because it was too risky to use allows this part of a byte more risk. */
+#define CHURN_DIVISOR 10
+/* Free ranges to look through for one of little risk, before making a block. */
+#define BLOCK_CANDIDATES 16
+/* Blocks are made larger, to be shared, once this part of the driver's count is used. */
+#define CROWDED_DIVISOR 2
+
 /* Before a refusal: for work on the device, for other processes, and for a dead one's memory. */
 #define PENDING_WAIT_NS (2 * NS_PER_S)
 #define PRESSURE_WAIT_NS (250 * NS_PER_MS)

@@ -1,0 +1,14 @@
+# The library's own pool, with the linker putting fake.c in place of all that surrounds it.
+faked = []
+foreach name : ['calloc', 'device_memory', 'device_put', 'link_budget', 'link_cancel', 'link_commit',
+                'link_live_bytes', 'link_publish_limit', 'link_release', 'link_request_memory',
+                'link_reserve', 'link_unwatch_pressure', 'link_watch_pressure', 'malloc',
+                'queues_reclaim']
+  faked += '-Wl,--wrap=' + name
+endforeach
+
+foreach name : ['test_pool', 'test_pool_model', 'test_pool_policy']
+  program = executable(name, name + '.c', 'fake.c', link_args: faked,
+    dependencies: [libaccel_internal_dep, test_support_dep, trace_replay_dep])
+  test(name, program, protocol: 'tap', suite: 'unit', timeout: 300)
+endforeach
