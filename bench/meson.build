@@ -18,3 +18,24 @@ executable('bench-graph', 'graph.c', touch_kernel, dependencies: bench_dep)
 if have_cuda
   executable('bench-cuda', 'cuda.c', touch_kernel, dependencies: [bench_dep, cuda_headers])
 endif
+
+openmp = dependency('openmp', required: false)
+if have_examples
+  executable('bench-pipeline', 'pipeline.c', dependencies: [bench_dep, pipeline_stages_dep])
+endif
+if have_examples and openmp.found()
+  opencl = dependency('OpenCL', required: false)
+  peer_args = cc.has_header('Random123/philox.h') ? ['-DHAVE_RANDOM123'] : []
+  peer_args += opencl.found() ? ['-DHAVE_OPENCL'] : []
+  # Without -fno-trapping-math, gcc leaves the resize scalar.
+  cpu_peers = static_library('cpu-peers', 'cpu-peers.c',
+    c_args: peer_args + ['-O3', '-march=native', '-ffp-contract=fast', '-fno-trapping-math'],
+    include_directories: include_directories('../examples/pipeline'),
+    dependencies: openmp,
+  )
+  executable('bench-cpu', 'cpu.c', saxpy_kernel, kernel_generator.process('empty.kernel'),
+             c_args: peer_args, link_with: cpu_peers,
+             dependencies: [bench_dep, pipeline_stages_dep, openmp, opencl])
+else
+  warning('the CPU benchmarks are left out: they need OpenMP and the examples')
+endif
