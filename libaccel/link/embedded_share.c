@@ -27,7 +27,6 @@ static struct fd_path fd_path(int fd)
 /* Keeps other users from opening a read-only export again for writing. */
 static accel_status embedded_adopt(struct share *share, struct link *link)
 {
-	(void)link;
 	return fchmod(share->fd, 0444) ? fail_errno("cannot set the memfd's mode") : ACCEL_OK;
 }
 
@@ -76,15 +75,11 @@ static accel_status fail_needs_module(void)
 
 static accel_status embedded_pin(const struct share *share, struct link *link)
 {
-	(void)share;
-	(void)link;
 	return fail_needs_module();
 }
 
 static accel_status embedded_export_dmabuf(const struct share *share, int *fd)
 {
-	(void)share;
-	(void)fd;
 	return fail_needs_module();
 }
 

@@ -33,7 +33,6 @@ static accel_status embedded_create(struct timeline *timeline, int client)
 {
 	accel_status status;
 
-	(void)client;
 	status = memfd_make("accel-fence", 0, sizeof(struct embedded_page), &timeline->fd);
 	if (!status)
 		status = map_page(timeline);

@@ -25,7 +25,8 @@ struct keeper {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct keeper *keepers; /* newest first, so the inherited ones are last */
+/* Newest first, so the inherited ones are last. Atomic, as another thread may fork at any point. */
+static _Atomic(struct keeper *) keepers;
 
 static void reset_lock(void)
 {
@@ -94,7 +95,6 @@ static accel_status keeper_with_room(struct keeper **out)
 		return status;
 	}
 	keeper->next = keepers;
-	atomic_thread_fence(memory_order_release); /* another thread may fork at any point */
 	*out = keepers = keeper;
 	return ACCEL_OK;
 }

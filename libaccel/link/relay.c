@@ -30,7 +30,8 @@ struct relay {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the relays and their watches */
-static struct relay *relays; /* newest first, so the inherited ones are last */
+/* Newest first, so the inherited ones are last. Atomic, as another thread may fork at any point. */
+static _Atomic(struct relay *) relays;
 static atomic_uint num_pending;
 
 static void reset_after_fork(void)

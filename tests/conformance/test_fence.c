@@ -284,7 +284,6 @@ static void epoll_follows_many_fences_of_another_process(void **state)
 	accel_fence *fences[NUM_POLLED];
 	struct epoll_event events[2];
 
-	(void)state;
 	for (int i = 0; i < NUM_POLLED; i++) {
 		events[0] = (struct epoll_event){ .events = EPOLLIN, .data.u32 = i };
 		fences[i] = receive_fence(peer.socket);
@@ -377,10 +376,12 @@ static void use_inherited(int socket)
 
 static void a_forked_child_imports_afresh(void **state)
 {
+	accel_device *device = require_device(test_device_id());
 	struct peer peer;
 	int fd;
 
-	inherited = pair_open(state);
+	inherited = pair_on(device);
+	accel_device_close(device);
 	assert_ok(accel_fence_arm(inherited.imported, 2, &fd));
 	peer = peer_start(use_inherited);
 	send_fence(peer.socket, inherited.owner);
@@ -429,7 +430,6 @@ static bool export_once(void *data)
 
 static void signalling_and_polling_make_no_system_call(void **state)
 {
-	(void)state;
 	assert_int_not_equal(first_system_call(open_used_pair, export_once), -1);
 	assert_no_system_calls(open_used_pair, signal_and_poll);
 }
@@ -448,7 +448,7 @@ int main(void)
 		device_test(an_armed_fd_is_stable_and_level_triggered),
 		cmocka_unit_test(epoll_follows_many_fences_of_another_process),
 		device_test(import_refuses_other_files),
-		device_test(a_forked_child_imports_afresh),
+		cmocka_unit_test(a_forked_child_imports_afresh),
 		cmocka_unit_test(signalling_and_polling_make_no_system_call),
 	};
 

@@ -61,7 +61,6 @@ static void a_region_is_shared_and_outlives_its_creator(void **state)
 	accel_region *region = receive_region(peer.socket);
 	char *data = accel_region_data(region);
 
-	(void)state;
 	data[0] = 41;
 	send_number(peer.socket, 0);
 	receive_number(peer.socket);
@@ -187,7 +186,6 @@ static void meet_process_limits(int socket)
 	accel_fence *fence;
 	int fd;
 
-	(void)socket;
 	require(accel_region_export(inherited, &fd) == ACCEL_ERR_FORKED);
 	accel_region_close(inherited);
 	require(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 65536, 65536 }));
@@ -200,7 +198,10 @@ static void meet_process_limits(int socket)
 
 static void fork_and_process_limits_are_errors(void **state)
 {
-	inherited = region_open(state, 1);
+	accel_device *device = require_device(test_device_id());
+
+	assert_ok(accel_region_create(device, 1, 0, &inherited));
+	accel_device_close(device);
 	peer_finish(peer_start(meet_process_limits));
 	accel_region_close(inherited);
 }
@@ -214,7 +215,7 @@ int main(void)
 		device_test(bad_arguments_are_refused),
 		device_test(import_refuses_other_files),
 		device_test(pinning_takes_the_module),
-		device_test(fork_and_process_limits_are_errors),
+		cmocka_unit_test(fork_and_process_limits_are_errors),
 	};
 
 	return run_tap(tests);

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -43,7 +44,7 @@ static void own(int socket)
 	send_number(socket, 0);
 	receive_number(socket);
 	if (plan.ending == EXITS)
-		_exit(0);
+		syscall(SYS_exit_group, 0); /* a sanitizer's _exit() lingers */
 	if (plan.ending == EXECS)
 		exec_idler(socket);
 	accel_fence_close(fence);

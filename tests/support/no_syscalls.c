@@ -20,8 +20,6 @@ static volatile int *first_call;
 
 static void note_call(int signal, siginfo_t *info, void *context)
 {
-	(void)signal;
-	(void)context;
 	*first_call = info->si_syscall;
 	_exit(0);
 }
