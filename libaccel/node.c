@@ -102,9 +102,9 @@ static accel_status open_own_node(const char *name, struct target *target)
 /* Moves a target from a device to one of its slices. */
 static accel_status narrow(struct target *target, const char *slice)
 {
-	struct kaccel_usage *slices;
+	struct kaccel_usage *slices = NULL;
 	accel_status status;
-	uint32_t count, i;
+	uint32_t count = 0, i;
 
 	status = fetch_slices(target, &slices, &count);
 	if (status)

@@ -36,6 +36,15 @@ static accel_region *region_alloc(bool module)
 	return region;
 }
 
+static void region_free(accel_region *region)
+{
+	if (region->share.data)
+		munmap(region->share.data, region->share.mapped_bytes);
+	if (region->share.fd >= 0)
+		close(region->share.fd);
+	free(region);
+}
+
 static accel_status map(struct share *share)
 {
 	int protection = share->read_only ? PROT_READ : PROT_READ | PROT_WRITE;
@@ -134,7 +143,7 @@ accel_status accel_region_create(accel_device *device, size_t bytes, uint32_t fl
 		return fail_no_host_memory();
 	status = make_share(&region->share, device->link, bytes, flags);
 	if (status) {
-		accel_region_close(region);
+		region_free(region);
 		return fail_within(status, "%s: cannot make a region of %s", device->label,
 				   SIZE_TEXT(bytes));
 	}
@@ -157,7 +166,7 @@ accel_status accel_region_import(int fd, accel_region **out)
 	if (!status)
 		status = map(&region->share);
 	if (status)
-		accel_region_close(region);
+		region_free(region);
 	else
 		*out = region;
 	return status;
@@ -233,11 +242,6 @@ accel_status region_get(accel_region *region)
 
 void accel_region_close(accel_region *region)
 {
-	if (!region || inherited(region->epoch) || !ref_put(&region->refs))
-		return;
-	if (region->share.data)
-		munmap(region->share.data, region->share.mapped_bytes);
-	if (region->share.fd >= 0)
-		close(region->share.fd);
-	free(region);
+	if (region && !inherited(region->epoch) && ref_put(&region->refs))
+		region_free(region);
 }

@@ -95,7 +95,8 @@ static accel_status keeper_with_room(struct keeper **out)
 		return status;
 	}
 	keeper->next = keepers;
-	*out = keepers = keeper;
+	keepers = keeper;
+	*out = keeper;
 	return ACCEL_OK;
 }
 

@@ -46,11 +46,11 @@ _Atomic uint64_t *link_live_bytes(struct link *link);
  * False if one last try is all that is left.
  */
 bool link_request_memory(struct link *link, uint64_t bytes, bool driver_full, int64_t deadline);
+/* The same for a pin, which also takes this process's idle memory. */
+bool link_make_room_to_pin(struct link *link, uint64_t bytes, int64_t deadline);
 /* From now on a library thread calls shed when another process asks. */
 accel_status link_watch_pressure(struct link *link, void (*shed)(void *data), void *data);
 /* Returns once shed is not running and will not run again. */
 void link_unwatch_pressure(struct link *link);
-/* Frees what idle memory it can for a pin, this process's included. False if that cannot help. */
-bool link_make_room_to_pin(struct link *link, uint64_t bytes, int64_t deadline);
 
 #endif

@@ -80,6 +80,7 @@ static accel_status module_pin(const struct share *share, struct link *link)
 {
 	int64_t deadline = deadline_after(KACCEL_PRESSURE_PATIENCE_NS);
 	struct kaccel_region_pin pin = { .addr = (uintptr_t)share->data };
+	bool may_help = link;
 
 	while (module_call(share->fd, KACCEL_IOC_REGION_PIN, &pin)) {
 		if (errno == E2BIG)
@@ -88,10 +89,11 @@ static accel_status module_pin(const struct share *share, struct link *link)
 		if (errno != EDQUOT)
 			return fail_errno("cannot pin the region");
 		/* Idle cache is device memory, so only a limit on the sum can gain from it. */
-		if (!link || pin.refusal.kind != KACCEL_MEM_TOTAL ||
-		    share->mapped_bytes > pin.refusal.max || deadline_passed(deadline) ||
-		    !link_make_room_to_pin(link, share->mapped_bytes, deadline))
+		if (!may_help || pin.refusal.kind != KACCEL_MEM_TOTAL ||
+		    share->mapped_bytes > pin.refusal.max)
 			return fail_over_pin_limit(&pin.refusal);
+		may_help = link_make_room_to_pin(link, share->mapped_bytes, deadline) &&
+			   !deadline_passed(deadline);
 	}
 	return ACCEL_OK;
 }

@@ -76,7 +76,7 @@ static bool tend_vigil(struct watch *vigil, struct bells *bells)
 	struct embedded_page *page = embedded_page(vigil->timeline);
 	unsigned int life = atomic_load(&page->life), vigils = atomic_load(&page->vigils);
 
-	if (!(life & FUTEX_OWNER_DIED)) {
+	if (!timeline_failure(vigil->timeline)) {
 		bells_add(bells, &page->life, life);
 		if (vigils == 1)
 			bells_add(bells, &page->vigils, vigils);
@@ -140,7 +140,8 @@ static accel_status relay_start(struct relay **out)
 		return status;
 	}
 	pthread_detach(thread);
-	*out = relays = relay;
+	relays = relay;
+	*out = relay;
 	return ACCEL_OK;
 }
 

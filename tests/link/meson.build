@@ -6,16 +6,15 @@ foreach name : ['test_owner_death', 'test_storm']
   program = executable(name, name + '.c', dependencies: [libaccel_dep, test_support_dep])
   test(name, program, env: embedded, protocol: 'tap', suite: 'link', timeout: 600)
   test(name + '-old-kernel', without_waitv, args: program, env: embedded, protocol: 'tap',
-       suite: 'link', timeout: 600)
+       suite: ['link', 'once'], timeout: 600)
 endforeach
 
 test('test_layout',
      executable('test_layout', 'test_layout.c', dependencies: [libaccel_dep, test_support_dep]),
      protocol: 'tap', suite: 'link', timeout: 300)
 
-# The model does not depend on how the library is built.
-if get_option('b_sanitize') == 'none' and find_program('spin', required: false).found()
-  test('fence-model', files('../model/check'), protocol: 'tap', suite: 'model', timeout: 600)
+if find_program('spin', required: false).found()
+  test('fence-model', files('../model/check'), protocol: 'tap', suite: ['model', 'once'], timeout: 600)
 endif
 
 # These need the module, and run only in the guest.

@@ -29,7 +29,7 @@ static accel_buffer *grab(accel_device *device, uint64_t *seed)
 	accel_status status = accel_buffer_alloc_uncached(device, bytes, &buffer);
 
 	require(status == ACCEL_OK || status == ACCEL_ERR_OVER_BUDGET);
-	require(!buffer || (*held += bytes) <= RACE_LIMIT);
+	require(!buffer || atomic_fetch_add(held, bytes) + bytes <= RACE_LIMIT);
 	return buffer;
 }
 

@@ -10,7 +10,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define FIELD(type, offset) (*(volatile type *)(page + (offset)))
+#define U32_AT(offset) (*(volatile uint32_t *)(page + (offset)))
+#define U64_AT(offset) (*(volatile uint64_t *)(page + (offset)))
 
 static accel_device *open_embedded(void)
 {
@@ -34,22 +35,22 @@ static void a_fences_page_is_frozen(void **state)
 	assert_int_equal(lseek(fd, 0, SEEK_END), getpagesize());
 	page = mmap(NULL, getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	assert_true(page != MAP_FAILED);
-	assert_int_equal(FIELD(uint64_t, 32), 0x31636e6566636361);
-	assert_int_equal(FIELD(uint64_t, 8), UINT64_MAX);
-	assert_int_equal(FIELD(uint32_t, 28) & ~FUTEX_TID_MASK, FUTEX_WAITERS);
+	assert_int_equal(U64_AT(32), 0x31636e6566636361);
+	assert_int_equal(U64_AT(8), UINT64_MAX);
+	assert_int_equal(U32_AT(28) & ~FUTEX_TID_MASK, FUTEX_WAITERS);
 
-	while (FIELD(uint64_t, 8) == UINT64_MAX)
+	while (U64_AT(8) == UINT64_MAX)
 		assert_status(accel_fence_wait(imported, 1ull << 40, MS), ACCEL_ERR_TIMEOUT);
-	assert_int_equal(FIELD(uint64_t, 8), 1ull << 40);
-	assert_int_equal(FIELD(uint32_t, 48), 1);
+	assert_int_equal(U64_AT(8), 1ull << 40);
+	assert_int_equal(U32_AT(48), 1);
 	assert_ok(accel_fence_signal(owner, 3ull << 40));
-	assert_int_equal(FIELD(uint64_t, 0), 3ull << 40);
-	assert_int_equal(FIELD(uint32_t, 24), 1);
+	assert_int_equal(U64_AT(0), 3ull << 40);
+	assert_int_equal(U32_AT(24), 1);
 	assert_ok(accel_fence_fail(owner, ACCEL_ERR_CANCELLED));
-	assert_int_equal(FIELD(uint32_t, 16), 4096 + 8);
+	assert_int_equal(U32_AT(16), 4096 + 8);
 
 	/* An error that only a later version knows is still an error. */
-	FIELD(uint32_t, 16) = 4096 + 999;
+	U32_AT(16) = 4096 + 999;
 	assert_status(accel_fence_wait(imported, UINT64_MAX, 0), ACCEL_ERR_DRIVER);
 	munmap(page, getpagesize());
 	close(fd);
