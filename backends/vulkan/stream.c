@@ -8,9 +8,10 @@
 
 #include "base/clock.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
-/* A GPU finishes short work sooner than its interrupt can wake a thread. */
+/* Short work ends sooner than a sleeping thread can be woken. */
 #define SPIN_NS (100 * NS_PER_US)
 /* Finished command buffers beyond this many go back to the driver. */
 #define MAX_SPARE_RECORDINGS 16
@@ -109,9 +110,6 @@ static VkResult wait_once(struct stream *stream, uint64_t position, int64_t dead
 
 	if (!deadline)
 		return poll_timeline(stream);
-	/* A software renderer needs the core for itself. */
-	if (stream->gpu->physical.public.kind == ACCEL_KIND_SOFTWARE)
-		return sleep_on_timeline(stream, position, deadline);
 
 	spin_until = clock_now() + SPIN_NS;
 	do {
@@ -119,7 +117,11 @@ static VkResult wait_once(struct stream *stream, uint64_t position, int64_t dead
 
 		if (result || atomic_load(&stream->done) >= position)
 			return result;
-		cpu_relax();
+		/* A software renderer may need this very core. */
+		if (stream->gpu->physical.public.kind == ACCEL_KIND_SOFTWARE)
+			sched_yield();
+		else
+			cpu_relax();
 	} while (!deadline_passed(MIN(spin_until, deadline)));
 	return sleep_on_timeline(stream, position, deadline);
 }
