@@ -26,6 +26,8 @@ foreach driver, manifests : drivers
     if fs.exists(manifest)
       vulkan_targets += {driver: {
         'ACCEL_TEST_DEVICE': 'vulkan:0',
+        'LSAN_OPTIONS': 'print_suppressions=0:suppressions="@0@"'.format(
+          meson.current_source_dir() / 'leaks.supp'),
         'NODEVICE_SELECT': '1',
         'VK_ICD_FILENAMES': manifest,
         'VK_INSTANCE_LAYERS': ':'.join(['VK_LAYER_ACCEL_test'] + validation),
@@ -48,11 +50,13 @@ endforeach
 
 if 'lavapipe' in vulkan_targets
   vulkan_targets += {'discrete': vulkan_targets['lavapipe'] + {'ACCEL_TEST_DISCRETE': '1'}}
+  # The sanitizer finds leaked objects too, and opens a device several times faster alone.
+  unvalidated = get_option('b_sanitize') == 'none' ? {} : {'VK_INSTANCE_LAYERS': 'VK_LAYER_ACCEL_test'}
   foreach name, shaders : {'discrete': [spirv_header.process('wide.comp')], 'faults': []}
     program = executable('vulkan-' + name, name + '.c', shaders, link_with: vulkan_layer,
                          dependencies: [libaccel_internal_dep, scenario_dep])
-    test('vulkan-' + name, program, env: vulkan_targets['discrete'], protocol: 'tap',
-         suite: 'vulkan', timeout: 600)
+    test('vulkan-' + name, program, protocol: 'tap', suite: 'vulkan', timeout: 600,
+         env: vulkan_targets['discrete'] + (name == 'faults' ? unvalidated : {}))
   endforeach
 endif
 

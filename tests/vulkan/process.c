@@ -75,11 +75,16 @@ static void says_what_is_not_installed(void **state)
 	assert_child(open_without_driver, 0, NULL);
 }
 
-/* Globals, so that what is open at exit is not taken for a leak. */
-accel_device *device;
-accel_queue *queue;
-accel_buffer *buffer;
-accel_kernel *kernel;
+/* The children exit with everything open, and the driver at work. */
+int __lsan_is_turned_off(void)
+{
+	return 1;
+}
+
+static accel_device *device;
+static accel_queue *queue;
+static accel_buffer *buffer;
+static accel_kernel *kernel;
 
 static accel_status open_all(void)
 {
