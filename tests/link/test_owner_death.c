@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #define BOUND (100 * MS)
-#define TRIES 20
+#define TRIES 50
 
 enum ending {
 	KILLED,
