@@ -11,7 +11,8 @@ executable('bench-fence', 'fence.c', dependencies: [bench_dep, xshmfence],
 vulkan_loader = dependency('vulkan', required: false)
 if have_vulkan and vulkan_loader.found()
   executable('bench-vulkan', 'vulkan.c', spirv_header.process('increment.comp'),
-             dependencies: [bench_dep, vulkan_loader])endif
+             dependencies: [bench_dep, vulkan_loader])
+endif
 
 touch_kernel = kernel_generator.process('touch.kernel')
 executable('bench-graph', 'graph.c', touch_kernel, dependencies: bench_dep)
