@@ -147,11 +147,17 @@ static accel_status cuda_open(int32_t index, struct backend_device **out)
 	return ACCEL_OK;
 }
 
+static void cuda_drain(struct backend_device *device)
+{
+	CLEAN_UP(to_cuda(device)->context, cu.CtxSynchronize());
+}
+
 const struct backend_ops cuda_backend = {
 	.start = cuda_start,
 	.describe = cuda_describe,
 	.open = cuda_open,
 	.close = cuda_close,
+	.drain = cuda_drain,
 	.free_bytes = cuda_free_bytes,
 	.alloc = cuda_alloc,
 	.reserve = cuda_reserve,

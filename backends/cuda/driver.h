@@ -14,6 +14,7 @@
 	X(CtxGetCurrent, 4000)                \
 	X(CtxPopCurrent, 4000)                \
 	X(CtxPushCurrent, 4000)               \
+	X(CtxSynchronize, 2000)               \
 	X(DeviceGet, 2000)                    \
 	X(DeviceGetAttribute, 2000)           \
 	X(DeviceGetCount, 2000)               \
