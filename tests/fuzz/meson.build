@@ -30,7 +30,7 @@ fuzz_command += run_command('pkg-config', '--cflags', '--libs', 'hwloc', 'json-c
 
 fuzzers = []
 foreach name, sources : fuzz_targets
-  library = name in inside_library ? libaccel.get_static_lib() : libaccel
+  library = name in inside_library ? libaccel_objects : libaccel
   fuzzers += custom_target('fuzz-' + name, output: name, input: [name + '.c', sources, library],
     command: fuzz_command + ['-Wl,-rpath,' + meson.project_build_root() / 'libaccel'],
     build_by_default: true,
