@@ -92,3 +92,10 @@ CUresult cuCtxSetCurrent(CUcontext context)
 		stack[depth++] = context;
 	return CUDA_SUCCESS;
 }
+
+CUresult cuCtxSynchronize(void)
+{
+	ENTER(NEED_NO_CAPTURE);
+	context_drain(current_context());
+	return current_context()->fault;
+}

@@ -17,6 +17,7 @@ static const struct {
 	ENTRY(cuCtxPopCurrent, 4000),
 	ENTRY(cuCtxPushCurrent, 4000),
 	ENTRY(cuCtxSetCurrent, 4000),
+	ENTRY(cuCtxSynchronize, 2000),
 	ENTRY(cuDeviceCanAccessPeer, 4000),
 	ENTRY(cuDeviceGet, 2000),
 	ENTRY(cuDeviceGetAttribute, 2000),
