@@ -398,16 +398,25 @@ static void fork_and_step(void)
 	_exit(0);
 }
 
+/* On the debug kernel, fails one of this thread's next allocations or copies; 0 fails none. */
+static bool fail_nth(int nth)
+{
+	int ret = write_file((char[]){ '0' + nth, 0 }, "/proc/thread-self/fail-nth");
+
+	return ret > 0 || ret == -ENOENT;
+}
+
 static void *thread(void *seed)
 {
 	state = (uintptr_t)seed;
 	state = pick(UINT64_MAX);
-	/* On the debug kernel, this thread's allocations and copies fail now and then. */
 	for (;;) {
-		if (!pick(300))
+		if (!pick(300)) {
+			EVENTUALLY(fail_nth(0));
 			fork_and_step();
+		}
 		if (!pick(40))
-			write_file((char[]){ '1' + pick(9), 0 }, "/proc/thread-self/fail-nth");
+			fail_nth(1 + pick(9));
 		step();
 	}
 	return NULL;
