@@ -634,7 +634,8 @@ C_PRELUDE = r"""
 #define ACCEL_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#pragma GCC optimize("O3", "fp-contract=off", "no-trapping-math", "no-math-errno")
+/* Partial redundancy elimination turns selects into branches, which the vectoriser gives up on. */
+#pragma GCC optimize("O3", "fp-contract=off", "no-trapping-math", "no-tree-pre")
 #define ACCEL_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 

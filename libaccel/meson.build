@@ -14,6 +14,7 @@ lib_sources += files(
   'kernel_cache.c',
   'kernel_fill.c',
   'kernel_launch.c',
+  'kernels/philox_avx2.c',
   'node.c',
   'queue/copy.c',
   'queue/event.c',

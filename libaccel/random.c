@@ -2,8 +2,8 @@
 /* Each device's generator. The kernels are in kernels/builtin.kernel. */
 #include "buffer.h"
 #include "kernel.h"
+#include "kernels/builtin.h"
 #include "queue.h"
-#include "builtin.kernel.h"
 
 #include <stdlib.h>
 
@@ -100,7 +100,7 @@ static accel_status draw(accel_queue *queue, const accel_kernel_spec *spec, acce
 	device = queue_device(queue);
 	status = check_range(device, dst, offset, count);
 	if (!status)
-		status = kernel_get_builtin(device, spec, &kernel);
+		status = kernel_get_builtin(device, builtin_tuned(spec), &kernel);
 	if (!status)
 		status = add_draw(queue, kernel, dst, offset, count);
 	accel_kernel_close(kernel);

@@ -285,6 +285,12 @@ ACCEL_FUNCTION f32 accel_f32_from_bits(u32 bits)
  * exp and log, absolute for sinpi and cospi.
  */
 
+/* gcc turns a chain of ?: into branches that it cannot vectorise. */
+ACCEL_FUNCTION u32 accel_pick(bool first, u32 a, u32 b)
+{
+	return b ^ ((a ^ b) & (0u - u32(first)));
+}
+
 ACCEL_FUNCTION f32 accel_abs(f32 x)
 {
 	return accel_f32_from_bits(accel_f32_bits(x) & 0x7fffffffu);
@@ -294,9 +300,10 @@ ACCEL_FUNCTION f32 accel_floor(f32 x)
 {
 	/* From 2^23 up, every float is whole. */
 	bool small = accel_abs(x) < 8388608.0f;
-	f32 cut = f32(i32(small ? x : 0.0f));
+	i32 cut = i32(accel_f32_from_bits(accel_pick(small, accel_f32_bits(x), 0u)));
+	f32 below = f32(cut - i32(f32(cut) > x));
 
-	return small ? (cut > x ? cut - 1.0f : cut) : x;
+	return accel_f32_from_bits(accel_pick(small, accel_f32_bits(below), accel_f32_bits(x)));
 }
 
 ACCEL_FUNCTION f32 accel_exp(f32 x)
@@ -325,19 +332,18 @@ ACCEL_FUNCTION f32 accel_log(f32 x)
 	f32 s = (m - 1.0f) / (m + 1.0f);
 	f32 q = s * s;
 	f32 rest = q * (2.0f / 3.0f + q * (2.0f / 5.0f + q * (2.0f / 7.0f + q * (2.0f / 9.0f))));
-	u32 special = (bits & 0x7f800000u) == 0u ? 0xff800000u :
-		      bits == 0x7f800000u	 ? bits :
-						   0x7fc00000u;
+	u32 result = accel_f32_bits(s * (2.0f + rest) + f32(twos) * 0.693147181f);
 
-	return bits - 0x00800000u < 0x7f000000u ? s * (2.0f + rest) + f32(twos) * 0.693147181f :
-						  accel_f32_from_bits(special);
+	result = accel_pick(bits >= 0x7f800000u, 0x7fc00000u, result);
+	result = accel_pick(bits == 0x7f800000u, bits, result);
+	return accel_f32_from_bits(accel_pick((bits & 0x7f800000u) == 0u, 0xff800000u, result));
 }
 
 /* The sine of pi * x. Unlike radians, x is reduced to one period with no error. */
 ACCEL_FUNCTION f32 accel_sinpi(f32 x)
 {
 	f32 turn = x - 2.0f * accel_floor(x * 0.5f + 0.5f);
-	f32 y = 3.14159265f * (turn > 0.5f ? 1.0f - turn : turn < -0.5f ? -1.0f - turn : turn);
+	f32 y = 3.14159265f * accel_max(accel_min(turn, 1.0f - turn), -1.0f - turn);
 	f32 q = y * y;
 	f32 high = 1.0f / 5040.0f - q * (1.0f / 362880.0f - q * (1.0f / 39916800.0f));
 
