@@ -2,6 +2,8 @@ kernelc = find_program('accel-kernelc.py')
 meson.override_find_program('accel-kernelc', kernelc)
 install_data('accel-kernelc.py', rename: 'accel-kernelc', install_dir: get_option('bindir'),
              install_mode: 'rwxr-xr-x')
+# Not datadir: the program finds this from its own place, so that an installation can be moved.
+install_subdir('accel_kernelc', install_dir: get_option('bindir') / '..' / 'share' / 'libaccel')
 
 # A backend is built only with the compiler that its built-in kernels need.
 glslang = find_program('glslangValidator', required: get_option('vulkan'))

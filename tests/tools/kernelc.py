@@ -18,7 +18,9 @@ os.chdir(FOLDER.name)
 
 def kernel(body: str, head: str = "k, 8") -> str:
     """The body starts at line 3."""
-    return f"#include <accel/kernel.h>\nACCEL_KERNEL({head}) {{ ACCEL_BUFFER(f32, out);\n{body}\n}}\n"
+    return (
+        f"#include <accel/kernel.h>\nACCEL_KERNEL({head}) {{ ACCEL_BUFFER(f32, out);\n{body}\n}}\n"
+    )
 
 
 GOOD = kernel("ACCEL_PHASE { accel_store(out, 0, accel_load(out, 0) * accel_load(out, 1) + 0.5); }")

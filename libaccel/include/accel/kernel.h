@@ -27,7 +27,7 @@
  *	ACCEL_CONSTANT(type, name, default)	configuration, fixed when the kernel is built
  *	ACCEL_SHARED(type, name, count)		an array for each workgroup; undefined at first
  *	ACCEL_STATE(type, name[, count])	each invocation's, kept between phases; 0 at first
- *	ACCEL_PHASE { }				run by each invocation, and then a barrier
+ *	ACCEL_PHASE { }				run by each invocation; a barrier follows
  *	ACCEL_PHASE_WITHIN(x[, y[, z]]) { }	the same, for global ids below these bounds
  *
  * Code between phases is the same for the whole workgroup: it may use accel_group_x, _y and _z, and

@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: MIT
+"""A kernel, as its source declares it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+AXES = "xyz"
+SCALARS = ("u32", "i32", "f32")
+TYPE_BYTES = {"u32": 4, "i32": 4, "f32": 4, "u32x4": 16, "f32x4": 16}
+# The types that each declaration takes, and how many arguments.
+DECLARATIONS = {
+    "ACCEL_BUFFER": (("u8", *SCALARS), (2,)),
+    "ACCEL_SCALAR": (SCALARS, (2,)),
+    "ACCEL_CONSTANT": (SCALARS, (3,)),
+    "ACCEL_SHARED": (tuple(TYPE_BYTES), (3,)),
+    "ACCEL_STATE": (tuple(TYPE_BYTES), (2, 3)),
+}
+PHASES = ("ACCEL_PHASE", "ACCEL_PHASE_WITHIN")
+
+
+class Failure(Exception):
+    """A message for the user."""
+
+
+@dataclass(frozen=True)
+class Token:
+    text: str
+    file: str  # as a string literal
+    line: int
+
+    def error(self, message: str) -> Failure:
+        return Failure(f"{self.file[1:-1]}:{self.line}: error: {message}")
+
+    def becomes(self, text: str) -> Token:
+        return replace(self, text=text)
+
+
+@dataclass
+class Variable:
+    kind: str
+    type: str
+    name: Token = field(compare=False)
+    count: int = 0  # of an array's elements
+    bits: int = 0  # of a constant's default
+
+    @property
+    def dimension(self) -> str:
+        return f"[{self.count}]" if self.count else ""
+
+    @property
+    def bytes(self) -> int:
+        return TYPE_BYTES[self.type] * max(self.count, 1)
+
+
+@dataclass
+class Phase:
+    start: Token
+    bounds: list[list[Token]]
+    body: list[Token]
+
+
+@dataclass
+class Kernel:
+    name: Token
+    size: list[int]
+    variables: list[Variable] = field(default_factory=list)
+    code: list[Token | Phase] = field(default_factory=list)
+
+    def declared(self, *kinds: str) -> list[Variable]:
+        return [variable for variable in self.variables if variable.kind in kinds]
+
+    @property
+    def params(self) -> list[Variable]:
+        return self.declared("ACCEL_BUFFER", "ACCEL_SCALAR")
+
+    @property
+    def invocations(self) -> int:
+        return self.size[0] * self.size[1] * self.size[2]
+
+    @property
+    def signature(self) -> object:
+        outward = self.declared("ACCEL_BUFFER", "ACCEL_SCALAR", "ACCEL_CONSTANT", "ACCEL_SHARED")
+        return self.name.text, self.size, [(v.name.text, v) for v in outward]
+
+    def group_code(self) -> list[Token]:
+        """What the workgroup runs as one: all but the phases' bodies."""
+        parts = ([i] if isinstance(i, Token) else sum(i.bounds, []) for i in self.code)
+        return [token for part in parts for token in part]
+
+    def phases(self) -> list[Phase]:
+        return [item for item in self.code if isinstance(item, Phase)]
+
+
+def kernels(items: list[Token | Kernel]) -> list[Kernel]:
+    return [item for item in items if isinstance(item, Kernel)]
+
+
+def names_in(tokens: list[Token]) -> Iterator[tuple[int, Token]]:
+    """All but the members of vectors."""
+    return ((i, t) for i, t in enumerate(tokens) if not i or tokens[i - 1].text != ".")
