@@ -95,7 +95,8 @@ CUresult cuCtxSetCurrent(CUcontext context)
 
 CUresult cuCtxSynchronize(void)
 {
-	ENTER(NEED_NO_CAPTURE);
+	ENTER(NEED_CONTEXT);
+	TRY(capture_check_context(current_context()));
 	context_drain(current_context());
 	return current_context()->fault;
 }

@@ -188,7 +188,7 @@ struct op {
 	void *held; /* an object that the operation needs */
 	CUmodule module;
 	bool done;
-	uint64_t done_ns;
+	uint64_t serial, done_ns;
 	STAILQ_ENTRY(op) link;
 };
 
@@ -200,6 +200,7 @@ struct CUstream_st {
 	pthread_cond_t wake;
 	struct op_list ops; /* the first may be running */
 	struct op *last;
+	LIST_ENTRY(CUstream_st) busy;
 	CUgraph capture;
 	CUstreamCaptureMode capture_mode;
 	pthread_t capture_thread;
@@ -213,6 +214,7 @@ CUstream stream_new(CUcontext context, bool blocking);
 CUresult stream_resolve(CUstream *stream);
 /* Takes over the reference to the operation. */
 CUresult stream_submit(CUstream stream, struct op *op);
+/* Waits for the work submitted so far, on destroyed streams too. */
 void context_drain(CUcontext context);
 
 /* graph.c */
@@ -224,5 +226,6 @@ struct CUgraph_st {
 
 CUresult capture_break(CUstream stream, const char *rule);
 CUresult capture_check_unsafe_call(void);
+CUresult capture_check_context(CUcontext context);
 
 #endif

@@ -39,6 +39,19 @@ CUresult capture_check_unsafe_call(void)
 	return CUDA_SUCCESS;
 }
 
+/* Waiting for a context conflicts with any capture in it, whatever the modes. */
+CUresult capture_check_context(CUcontext context)
+{
+	struct object *object;
+
+	LIST_FOREACH(object, &handles, link)
+		if (object->kind == STREAM && object->context == context &&
+		    ((CUstream)object)->capture)
+			return capture_break((CUstream)object,
+					     "a stream of the context is capturing");
+	return CUDA_SUCCESS;
+}
+
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
 {
 	CUstreamCaptureMode old = thread_mode;

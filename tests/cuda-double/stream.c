@@ -19,7 +19,8 @@ struct host_call {
 };
 
 /* Streams with work left, destroyed ones included. */
-static unsigned int busy_streams[MAX_DEVICES];
+static LIST_HEAD(, CUstream_st) busy_streams;
+static uint64_t ops_submitted;
 
 static void op_let_go(void *self)
 {
@@ -47,9 +48,20 @@ void op_wait(struct op *op)
 	object_put(op);
 }
 
+static bool has_work_before(CUcontext context, uint64_t serial)
+{
+	CUstream stream;
+
+	LIST_FOREACH(stream, &busy_streams, busy)
+		if (stream->object.context == context &&
+		    STAILQ_FIRST(&stream->ops)->serial < serial)
+			return true;
+	return false;
+}
+
 void context_drain(CUcontext context)
 {
-	while (busy_streams[context->ordinal])
+	for (uint64_t now = ops_submitted; has_work_before(context, now);)
 		pthread_cond_wait(&driver.progress, &driver.lock);
 }
 
@@ -77,7 +89,7 @@ static void run_first_op(CUstream stream, unsigned int delay_us)
 	op->done = true;
 	STAILQ_REMOVE_HEAD(&stream->ops, link);
 	if (STAILQ_EMPTY(&stream->ops))
-		busy_streams[context->ordinal]--;
+		LIST_REMOVE(stream, busy);
 	op_let_go(op);
 	object_put(op);
 	pthread_cond_broadcast(&driver.progress);
@@ -128,7 +140,8 @@ static void stream_append(CUstream stream, struct op *op)
 	if (!stream->started)
 		stream_start(stream);
 	if (STAILQ_EMPTY(&stream->ops))
-		busy_streams[stream->object.context->ordinal]++;
+		LIST_INSERT_HEAD(&busy_streams, stream, busy);
+	op->serial = ops_submitted++;
 	STAILQ_INSERT_TAIL(&stream->ops, op, link);
 	object_put(stream->last);
 	stream->last = object_get(op);

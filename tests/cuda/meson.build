@@ -23,10 +23,10 @@ endif
 
 if is_variable('accelctl')
   test('cuda-no-driver', find_program('no-driver.sh'), args: [accelctl, cuda_path],
-       protocol: 'tap', suite: 'cuda', timeout: 600)
+       protocol: 'tap', suite: ['cuda', 'once'], timeout: 600)
 endif
 test('cuda-ptxas', find_program('ptxas.sh'), args: [meson.project_build_root(), cuda_path],
-     depends: libaccel, protocol: 'tap', suite: 'cuda', timeout: 600)
+     depends: libaccel, protocol: 'tap', suite: ['cuda', 'once'], timeout: 600)
 
 strict = double + {'ACCEL_TEST_DEVICE': 'cuda:0', 'CUDA_DOUBLE_ABORT': '1'}
 conformance_targets += {

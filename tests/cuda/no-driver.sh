@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: MIT
 # Usage: no-driver.sh ACCELCTL TOOLKIT
 # What a user is told who has no usable libcuda.so.1.
+# shellcheck disable=SC2317 # check calls the functions
 set -eu
 # shellcheck source=tests/support/tap.sh
 . "$(dirname "$0")/../support/tap.sh"

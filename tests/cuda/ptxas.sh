@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: MIT
 # Usage: ptxas.sh BUILD_DIR TOOLKIT
 # NVIDIA's own assembler accepts all the PTX that accel-kernelc has written in this build.
+# shellcheck disable=SC2317 # check calls the functions
 set -eu
 # shellcheck source=tests/support/tap.sh
 . "$(dirname "$0")/../support/tap.sh"

@@ -1,6 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "scenario.h"
 
+/* By default it sleeps for a second in each process that exits with a thread running. */
+__attribute__((visibility("default"))) const char *__tsan_default_options(void)
+{
+	return "atexit_sleep_ms=0";
+}
+
 static int run_in_child(void *data)
 {
 	const struct scenario *scenario = data;

@@ -255,6 +255,9 @@ static void a_graph_runs_only_when_launched(void **state)
 	ok(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
 	fails(cuMemFree(memory), STREAM_CAPTURE_UNSUPPORTED);
 	fails(cuStreamEndCapture(stream, &graph), STREAM_CAPTURE_INVALIDATED);
+	ok(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+	fails(cuCtxSynchronize(), STREAM_CAPTURE_UNSUPPORTED);
+	fails(cuStreamEndCapture(stream, &graph), STREAM_CAPTURE_INVALIDATED);
 }
 
 #define TEST(function) cmocka_unit_test_setup_teardown(function, setup, teardown)
