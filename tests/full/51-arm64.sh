@@ -9,6 +9,16 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 
 sysroot=${XDG_CACHE_HOME:-$HOME/.cache}/libaccel/arm64-libraries
 libdir=$sysroot/usr/lib/aarch64-linux-gnu
+libraries=$libdir:$sysroot/lib/aarch64-linux-gnu
+build=$work/build
+
+# What the emulator cannot run, and why.
+forks='qemu-user aborts when the child of a threaded process starts a thread'
+declare -A beyond_qemu=(
+	[a_child_starts_afresh]=$forks
+	[a_forked_child_imports_afresh]=$forks
+	[signalling_and_polling_make_no_system_call]='qemu-user has no seccomp'
+)
 
 # Through an apt state of its own, which leaves the machine's list of architectures alone.
 fetch_libraries() {
@@ -37,8 +47,7 @@ cross_build() {
 		objcopy = 'aarch64-linux-gnu-objcopy'
 		strip = 'aarch64-linux-gnu-strip'
 		pkgconfig = 'pkg-config'
-		exe_wrapper = ['qemu-aarch64', '-L', '/usr/aarch64-linux-gnu', '-E',
-		    'LD_LIBRARY_PATH=$libdir:${libdir/\/usr\/lib\//\/lib\/}']
+		exe_wrapper = 'qemu-aarch64'
 
 		[properties]
 		sys_root = '$sysroot'
@@ -46,7 +55,7 @@ cross_build() {
 
 		[built-in options]
 		c_args = ['-isystem$sysroot/usr/include', '-isystem$sysroot/usr/include/aarch64-linux-gnu']
-		c_link_args = ['-Wl,-rpath-link,$libdir:${libdir/\/usr\/lib\//\/lib\/}']
+		c_link_args = ['-Wl,-rpath-link,$libraries']
 
 		[host_machine]
 		system = 'linux'
@@ -54,12 +63,29 @@ cross_build() {
 		cpu = 'aarch64'
 		endian = 'little'
 	END
-	meson setup "$work/build" "$root" --cross-file "$work/arm64.ini" -Dwerror=true \
-		-Dtests=enabled -D{tools,examples,module}=disabled
-	ninja -C "$work/build" libaccel/install/libaccel.a
-	meson test -C "$work/build" --suite cpu --print-errorlogs | tee "$work/results"
-	grep -E '^Ok: +[1-9]' "$work/results"
+	QEMU_LD_PREFIX=/usr/aarch64-linux-gnu meson setup "$build" "$root" -Dwerror=true \
+		--cross-file "$work/arm64.ini" -Dtests=enabled -D{tools,examples,module}=disabled
+	ninja -C "$build" libaccel/install/libaccel.a "${programs[@]}"
+	aarch64-linux-gnu-gcc -D_GNU_SOURCE -shared -fPIC -o "$build/preload.so" \
+		"$root/tests/outside/no-robust-list.c"
 }
 
-check "the CPU conformance suite passes on arm64" cross_build
+emulate() { # PROGRAM TEST
+	[ -z "${beyond_qemu[$2]:-}" ] || { echo "${beyond_qemu[$2]}"; exit 77; }
+	ACCEL_TEST_DEVICE=cpu ACCEL_TEST_FILTER=$2 timeout 600 qemu-aarch64 -L /usr/aarch64-linux-gnu \
+		-E "LD_LIBRARY_PATH=$libraries" -E "LD_PRELOAD=$build/preload.so" "$build/$1" |
+		tee "$work/result"
+	! grep '^ok 1 .*# SKIP' "$work/result" || { sed -n 's/^# skipped: //p' "$work/result"; exit 77; }
+	grep '^ok 1 ' "$work/result"
+}
+
+mapfile -t programs < <(cd "$root" && printf '%s\n' tests/conformance/test_*.c | sed 's/\.c$//')
+check "it cross-builds for arm64" cross_build
+[ -e "$build/preload.so" ] || finish
+
+for program in "${programs[@]}"; do
+	while read -r name; do
+		check "arm64: ${program##*/}: $name" emulate "$program" "$name" </dev/null
+	done < <(sed -nE 's/^\s*\w*test\w*\((\w+)[,)].*,$/\1/p' <(sed -n '/CMUnitTest/,$p' "$root/$program.c"))
+done
 finish
