@@ -42,3 +42,6 @@ plain = get_option('b_sanitize') == 'none' and not get_option('b_coverage')
 if get_option('tests').enabled() and have_plugin and plain
   subdir('fuzz')
 endif
+
+test('readme', find_program('readme.sh'), args: meson.project_build_root(), depends: libaccel,
+     protocol: 'tap', suite: 'once', timeout: 300)
