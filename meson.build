@@ -29,6 +29,11 @@ subdir('libaccel')
 subdir('tools')
 subdir('kmod')
 
+have_torch = have_cuda and add_languages('cpp', native: false, required: false)
+if have_torch
+  subdir('torch')
+endif
+
 have_examples = get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
 if have_examples
   subdir('examples')

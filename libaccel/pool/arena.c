@@ -33,7 +33,7 @@ static bool is_mapped(const struct pool *pool, const struct range *range, uint64
 /* Only trimming leaves holes; without any, the best fit lacks pages only if every fit does. */
 static struct range *arena_find(struct pool *pool, struct range *best, uint64_t size)
 {
-	const struct heap *heap = pool_heap(pool, size);
+	const struct heap *heap = best->segment->heap;
 	struct range *range = best;
 
 	for (int left = MAPPED_CANDIDATES; range && left; range = heap_next(heap, range), left--)
@@ -154,9 +154,13 @@ static uint64_t arena_trim(struct pool *pool, uint64_t least, uint64_t most)
 	struct segment *arena, *next;
 
 	spin_lock(&pool->lock);
-	for (int i = NUM_HEAPS; i-- && evicted < bytes;)
-		evicted += evict_heap(pool, &pool->heaps[i], bytes - evicted);
+	for (struct zone *zone = &pool->zone; zone; zone = zone->next) {
+		evicted += evict_heap(pool, &zone->large, bytes - evicted);
+		evicted += evict_heap(pool, &zone->small, bytes - evicted);
+	}
 	spin_unlock(&pool->lock);
+	if (evicted)
+		drain_streams(pool);
 
 	for (arena = LIST_FIRST(&pool->arenas); arena; arena = next) {
 		next = LIST_NEXT(arena, entry);
@@ -234,9 +238,9 @@ static accel_status back_range(struct pool *pool, struct range *range, struct sh
 	return ACCEL_OK;
 }
 
-static accel_status take_from_new_arena(struct pool *pool, uint64_t size, struct range **out)
+static accel_status take_from_new_arena(struct pool *pool, struct heap *heap, uint64_t size,
+					struct range **out)
 {
-	struct heap *heap = pool_heap(pool, size);
 	struct segment *arena;
 	accel_status status = arena_create(pool, size, &arena);
 
@@ -252,16 +256,16 @@ static accel_status take_from_new_arena(struct pool *pool, uint64_t size, struct
 		arena_destroy(pool, arena);
 		return status;
 	}
+	arena->heap = heap;
 	*out = heap_take(heap, heap_give(heap, heap_add(heap, arena, 0, arena->bytes)), size);
 	spin_unlock(&pool->lock);
 	LIST_INSERT_HEAD(&pool->arenas, arena, entry);
 	return ACCEL_OK;
 }
 
-static accel_status arena_grow(struct pool *pool, uint64_t size, struct shortage *shortage,
-			       struct range **out)
+static accel_status arena_grow(struct pool *pool, struct heap *heap, uint64_t size,
+			       struct shortage *shortage, struct range **out)
 {
-	struct heap *heap = pool_heap(pool, size);
 	accel_status status = pool_lock_stocked(pool, heap);
 	struct range *range;
 
@@ -272,7 +276,7 @@ static accel_status arena_grow(struct pool *pool, uint64_t size, struct shortage
 		range = heap_take(heap, range, size);
 	spin_unlock(&pool->lock);
 	if (!range) {
-		status = take_from_new_arena(pool, size, &range);
+		status = take_from_new_arena(pool, heap, size, &range);
 		if (status)
 			return status;
 	}

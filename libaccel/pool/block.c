@@ -84,7 +84,7 @@ static void raise_risk(struct pool *pool, struct segment *block, uint64_t risk)
 
 static struct range *block_find(struct pool *pool, struct range *best, uint64_t size)
 {
-	const struct heap *heap = pool_heap(pool, size);
+	const struct heap *heap = best->segment->heap;
 	struct range *range = best;
 
 	for (int left = BLOCK_CANDIDATES; range && left; range = heap_next(heap, range), left--) {
@@ -115,7 +115,7 @@ static void evict(struct heap *heap, struct range *range, struct eviction *evict
 /* Under lock. The smallest empty block that is enough by itself, if there is one. */
 static void evict_one(struct pool *pool, uint64_t least, uint64_t most, struct eviction *eviction)
 {
-	struct heap *heap = &pool->heaps[HEAP_LARGE];
+	struct heap *heap = &pool->zone.large;
 	struct range *range = least < HEAP_MAX_BYTES ? heap_first(heap, least) : NULL;
 
 	while (range && !(range_is_whole(range) && range->size >= least))
@@ -125,10 +125,11 @@ static void evict_one(struct pool *pool, uint64_t least, uint64_t most, struct e
 }
 
 /* Under lock. Largest first. */
-static void evict_many(struct pool *pool, uint64_t least, uint64_t most, struct eviction *eviction)
+static void evict_many(struct pool *pool, struct zone *zone, uint64_t least, uint64_t most,
+		       struct eviction *eviction)
 {
-	for (int i = NUM_HEAPS; i--;) {
-		struct heap *heap = &pool->heaps[i];
+	for (int i = 0; i < 2; i++) {
+		struct heap *heap = i ? &zone->small : &zone->large;
 		struct range *range = heap_last(heap), *previous;
 
 		for (; range && range->size >= pool->page_bytes && eviction->bytes < least;
@@ -144,6 +145,8 @@ static void release_evicted(struct pool *pool, struct eviction *eviction)
 {
 	struct segment *block, *next;
 
+	if (eviction->bytes)
+		drain_streams(pool);
 	for (block = LIST_FIRST(&eviction->blocks); block; block = next) {
 		next = LIST_NEXT(block, entry);
 		block_release(pool, block->memory, block->bytes);
@@ -157,20 +160,21 @@ static uint64_t block_trim(struct pool *pool, uint64_t least, uint64_t most)
 
 	spin_lock(&pool->lock);
 	evict_one(pool, least, most, &eviction);
-	evict_many(pool, least, most, &eviction);
+	for (struct zone *zone = &pool->zone; zone; zone = zone->next)
+		evict_many(pool, zone, least, most, &eviction);
 	spin_unlock(&pool->lock);
 	release_evicted(pool, &eviction);
 	return eviction.bytes;
 }
 
 /* Gives back about as much as a large buffer's new block will take. */
-static void trade(struct pool *pool, uint64_t size)
+static void trade(struct pool *pool, struct zone *zone, uint64_t size)
 {
 	struct eviction eviction = { 0 };
 	struct segment *block;
 
 	spin_lock(&pool->lock);
-	evict_many(pool, size, UINT64_MAX, &eviction);
+	evict_many(pool, zone, size, UINT64_MAX, &eviction);
 	LIST_FOREACH(block, &eviction.blocks, entry)
 		pool->risk.churn += block->bytes >= size ? block->bytes : 0;
 	spin_unlock(&pool->lock);
@@ -219,7 +223,7 @@ static accel_status obtain_memory(struct pool *pool, struct segment *block, uint
 	accel_status status;
 
 	if (size > SMALL_BYTES)
-		trade(pool, size);
+		trade(pool, container_of(block->heap, struct zone, large), size);
 	block->bytes = choose_size(pool, size, capacity);
 	status = budget_obtain(pool, block->bytes, block_acquire, &block->memory, shortage);
 	if (!shortage->of || block->bytes == align_up(size, pool->page_bytes))
@@ -229,9 +233,9 @@ static accel_status obtain_memory(struct pool *pool, struct segment *block, uint
 }
 
 /* Takes a range of the new block or, with none, any that fits: a risk beats a refusal. */
-static struct range *place(struct pool *pool, struct segment *block, uint64_t size)
+static struct range *place(struct pool *pool, struct heap *heap, struct segment *block,
+			   uint64_t size)
 {
-	struct heap *heap = pool_heap(pool, size);
 	struct range *range;
 
 	if (pool_lock_stocked(pool, heap))
@@ -246,25 +250,26 @@ static struct range *place(struct pool *pool, struct segment *block, uint64_t si
 	return range;
 }
 
-static accel_status block_grow(struct pool *pool, uint64_t size, struct shortage *shortage,
-			       struct range **out)
+static accel_status block_grow(struct pool *pool, struct heap *heap, uint64_t size,
+			       struct shortage *shortage, struct range **out)
 {
 	struct segment *block = calloc(1, sizeof(*block));
 	accel_status status;
 
 	if (!block)
 		return fail_no_host_memory();
+	block->heap = heap;
 	status = obtain_memory(pool, block, size, shortage);
 	if (status) {
 		free(block);
-		*out = shortage->of ? place(pool, NULL, size) : NULL;
+		*out = shortage->of ? place(pool, heap, NULL, size) : NULL;
 		if (!*out)
 			return status;
 		shortage->of = SHORT_OF_NOTHING;
 		return ACCEL_OK;
 	}
 	block->solid = size <= SMALL_BYTES ? block->bytes : 0;
-	*out = place(pool, block, size);
+	*out = place(pool, heap, block, size);
 	if (*out)
 		return ACCEL_OK;
 	block_release(pool, block->memory, block->bytes);

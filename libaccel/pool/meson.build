@@ -1,6 +1,7 @@
 lib_sources += files(
   '../buffer.c',
   '../buffer_foreign.c',
+  '../dlpack.c',
   'arena.c',
   'block.c',
   'budget.c',

@@ -7,6 +7,8 @@
 
 #include <stdlib.h>
 
+#define STREAM_PER_THREAD 2 /* CU_STREAM_PER_THREAD */
+
 /* A range's descriptor is a whole buffer, so that taking the range makes the buffer. */
 struct slab {
 	struct slab *next;
@@ -57,10 +59,12 @@ static inline accel_buffer *buffer_at(struct pool *pool, struct range *range, si
 }
 
 /* NULL if the pool would have to grow. bytes is neither 0 nor above the largest allocation. */
-static inline accel_buffer *alloc_warm(struct pool *pool, size_t bytes)
+static inline __attribute__((always_inline)) accel_buffer *alloc_warm(struct pool *pool,
+								      struct zone *zone,
+								      size_t bytes)
 {
 	uint64_t size = align_up(bytes, POOL_ALIGNMENT);
-	struct heap *heap = pool_heap(pool, size);
+	struct heap *heap = zone_heap(zone, size);
 	accel_buffer *buffer = NULL;
 	struct range *range;
 
@@ -81,9 +85,10 @@ static accel_status attempt_pooled(struct pool *pool, struct demand *demand)
 	struct range *range;
 
 	pthread_mutex_lock(&pool->driver_lock);
-	demand->buffer = alloc_warm(pool, demand->bytes);
+	demand->buffer = alloc_warm(pool, demand->zone, demand->bytes);
 	if (!demand->buffer)
-		status = pool->source->grow(pool, size, &demand->shortage, &range);
+		status = pool->source->grow(pool, zone_heap(demand->zone, size), size,
+					    &demand->shortage, &range);
 	if (!demand->buffer && !status) {
 		spin_lock(&pool->lock);
 		demand->buffer = buffer_at(pool, range, demand->bytes);
@@ -121,7 +126,7 @@ static accel_status attempt_uncached(struct pool *pool, struct demand *demand)
 /* A spare descriptor, in no segment. */
 static accel_status alloc_empty(struct pool *pool, accel_buffer **out)
 {
-	struct heap *heap = pool_heap(pool, 0);
+	struct heap *heap = &pool->zone.small;
 	accel_status status = pool_lock_stocked(pool, heap);
 	accel_buffer *buffer;
 
@@ -136,10 +141,11 @@ static accel_status alloc_empty(struct pool *pool, accel_buffer **out)
 	return ACCEL_OK;
 }
 
-static accel_status alloc_cold(struct pool *pool, size_t bytes, enum buffer_kind kind,
+/* With no zone, the buffer is uncached. */
+static accel_status alloc_cold(struct pool *pool, struct zone *zone, size_t bytes,
 			       accel_buffer **out)
 {
-	struct demand demand = { .verb = "allocate", .bytes = bytes };
+	struct demand demand = { .verb = "allocate", .bytes = bytes, .zone = zone };
 	accel_device *device = pool->device;
 	accel_status status = ACCEL_OK;
 
@@ -151,14 +157,14 @@ static accel_status alloc_cold(struct pool *pool, size_t bytes, enum buffer_kind
 			    device->label, SIZE_TEXT(bytes), SIZE_TEXT(pool->max_bytes));
 
 	/* Only descriptors may have run out, which no limit refuses and no driver call delays. */
-	if (kind == BUFFER_POOLED && bytes <= pool->max_bytes) {
-		status = pool_lock_stocked(pool, pool_heap(pool, bytes));
+	if (zone && bytes <= pool->max_bytes) {
+		status = pool_lock_stocked(pool, zone_heap(zone, bytes));
 		if (status)
 			return status;
 		spin_unlock(&pool->lock);
-		demand.buffer = alloc_warm(pool, bytes);
+		demand.buffer = alloc_warm(pool, zone, bytes);
 	}
-	demand.attempt = kind == BUFFER_POOLED ? attempt_pooled : attempt_uncached;
+	demand.attempt = zone ? attempt_pooled : attempt_uncached;
 	if (!demand.buffer)
 		status = demand_meet(pool, &demand);
 	if (!status)
@@ -166,39 +172,97 @@ static accel_status alloc_cold(struct pool *pool, size_t bytes, enum buffer_kind
 	return status;
 }
 
-static __attribute__((noinline)) accel_status alloc_checked(accel_device *device, size_t bytes,
-							    enum buffer_kind kind,
-							    accel_buffer **out)
+static accel_status check_alloc(const accel_device *device, accel_buffer **out)
 {
-	accel_status status = device_check(device);
-
-	if (status)
-		return status;
 	if (!out)
 		return fail(ACCEL_ERR_INVALID, "the pointer for the new buffer is NULL");
-	status = alloc_cold(device->pool, bytes, kind, out);
-	if (!status && !device->pool->max_fast_bytes)
+	return device_check(device);
+}
+
+static accel_status alloc_recorded(struct pool *pool, struct zone *zone, size_t bytes,
+				   accel_buffer **out)
+{
+	accel_status status = alloc_cold(pool, zone, bytes, out);
+
+	if (!status && !pool->max_fast_bytes)
 		(*out)->trace_id = record_alloc(bytes);
 	return status;
 }
 
+static inline accel_status alloc_in(struct pool *pool, struct zone *zone, size_t bytes,
+				    accel_buffer **out)
+{
+	accel_buffer *buffer = NULL;
+
+	if (likely(bytes - 1 < pool->max_fast_bytes))
+		buffer = alloc_warm(pool, zone, bytes);
+	if (unlikely(!buffer))
+		return alloc_recorded(pool, zone, bytes, out);
+	*out = buffer;
+	return ACCEL_OK;
+}
+
 accel_status accel_buffer_alloc(accel_device *device, size_t bytes, accel_buffer **out)
 {
-	if (likely(device && out && !inherited(device->epoch) &&
-		   bytes - 1 < device->pool->max_fast_bytes)) {
-		accel_buffer *buffer = alloc_warm(device->pool, bytes);
-
-		if (likely(buffer)) {
-			*out = buffer;
-			return ACCEL_OK;
-		}
-	}
-	return alloc_checked(device, bytes, BUFFER_POOLED, out);
+	return check_alloc(device, out) ?: alloc_in(device->pool, &device->pool->zone, bytes, out);
 }
 
 accel_status accel_buffer_alloc_uncached(accel_device *device, size_t bytes, accel_buffer **out)
 {
-	return alloc_checked(device, bytes, BUFFER_UNCACHED, out);
+	return check_alloc(device, out) ?: alloc_recorded(device->pool, NULL, bytes, out);
+}
+
+/* Under either lock. */
+static struct zone *find_zone(struct pool *pool, void *stream)
+{
+	struct zone *zone = pool->zone.next;
+
+	while (zone && zone->stream != stream)
+		zone = zone->next;
+	return zone;
+}
+
+/* NULL if the host is out of memory. */
+static struct zone *get_zone(struct pool *pool, void *stream)
+{
+	struct zone *zone;
+
+	spin_lock(&pool->lock);
+	zone = find_zone(pool, stream);
+	spin_unlock(&pool->lock);
+	if (likely(zone))
+		return zone;
+
+	pthread_mutex_lock(&pool->driver_lock);
+	zone = find_zone(pool, stream);
+	if (!zone && (zone = calloc(1, sizeof(*zone)))) {
+		zone->stream = stream;
+		zone->next = pool->zone.next;
+		spin_lock(&pool->lock);
+		pool->zone.next = zone;
+		spin_unlock(&pool->lock);
+	}
+	pthread_mutex_unlock(&pool->driver_lock);
+	return zone;
+}
+
+accel_status accel_buffer_alloc_on_stream(accel_device *device, size_t bytes, void *stream,
+					  accel_buffer **out)
+{
+	accel_status status = check_alloc(device, out);
+	struct zone *zone;
+
+	if (status)
+		return status;
+	if (!device->ops->drain)
+		return fail(ACCEL_ERR_UNSUPPORTED,
+			    "%s has no CUDA streams: use accel_buffer_alloc()", device->label);
+	if ((uintptr_t)stream == STREAM_PER_THREAD)
+		return fail(
+			ACCEL_ERR_INVALID,
+			"CU_STREAM_PER_THREAD names a different stream in each thread: create one");
+	zone = get_zone(device->pool, stream);
+	return zone ? alloc_in(device->pool, zone, bytes, out) : fail_no_host_memory();
 }
 
 /* Called with lock held, and drops it. The pool may be gone afterwards. */
@@ -213,9 +277,9 @@ static inline void recycle_and_unlock(struct pool *pool, accel_buffer *buffer)
 		free(buffer);
 		spin_lock(&pool->lock);
 	} else if (unlikely(!range->size)) {
-		heap_put_spare(pool_heap(pool, 0), range);
+		heap_put_spare(&pool->zone.small, range);
 	} else {
-		range = heap_give(pool_heap(pool, range->size), range);
+		range = heap_give(range->segment->heap, range);
 		if (range->segment->risk && range_is_whole(range)) {
 			pool->risk.bytes -= range->segment->risk;
 			range->segment->risk = 0;
@@ -350,6 +414,10 @@ void pool_destroy(struct pool *pool)
 	for (slab = pool->slabs; slab; slab = next) {
 		next = slab->next;
 		free(slab);
+	}
+	for (struct zone *zone = pool->zone.next, *after; zone; zone = after) {
+		after = zone->next;
+		free(zone);
 	}
 	pthread_mutex_destroy(&pool->imports.lock);
 	pthread_mutex_destroy(&pool->driver_lock);

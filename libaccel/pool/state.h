@@ -12,6 +12,7 @@
 /* A block from the driver, or an arena: address space whose pages come and go. */
 struct segment {
 	struct backend_memory *memory;
+	struct heap *heap;
 	uint64_t bytes;
 	uint64_t solid; /* a range that ends here or below needs no word from the source */
 	LIST_ENTRY(segment) entry;
@@ -35,10 +36,11 @@ struct risk {
 	uint64_t churn; /* bytes traded only because they were too risky to use */
 };
 
-enum {
-	HEAP_SMALL,
-	HEAP_LARGE,
-	NUM_HEAPS
+/* Memory that is reused only among its own buffers: those of libaccel, or of one foreign stream. */
+struct zone {
+	struct zone *next; /* set under both locks, and never unset */
+	void *stream;
+	struct heap small, large;
 };
 
 /*
@@ -66,7 +68,7 @@ struct pool {
 	uint64_t num_device_allocs, num_device_frees, num_ooms;
 	struct risk risk;
 	struct slab *slabs;
-	struct heap heaps[NUM_HEAPS];
+	struct zone zone; /* our own; the streams' follow it */
 
 	pthread_mutex_t driver_lock;
 	LIST_HEAD(, segment) arenas; /* under driver_lock */
@@ -92,17 +94,24 @@ struct source {
 	/* Under lock. The free range that the caller is to take, from best on; NULL to grow. */
 	struct range *(*find)(struct pool *pool, struct range *best, uint64_t size);
 	/* Under driver_lock. Takes a range, with new memory behind it. */
-	accel_status (*grow)(struct pool *pool, uint64_t size, struct shortage *shortage,
-			     struct range **out);
+	accel_status (*grow)(struct pool *pool, struct heap *heap, uint64_t size,
+			     struct shortage *shortage, struct range **out);
 	/* Under driver_lock. Gives back idle memory until it reaches least; returns how much. */
 	uint64_t (*trim)(struct pool *pool, uint64_t least, uint64_t most);
 };
 
 extern const struct source arena_source, block_source;
 
-static inline struct heap *pool_heap(struct pool *pool, uint64_t size)
+static inline struct heap *zone_heap(struct zone *zone, uint64_t size)
 {
-	return &pool->heaps[size > SMALL_BYTES ? HEAP_LARGE : HEAP_SMALL];
+	return size > SMALL_BYTES ? &zone->large : &zone->small;
+}
+
+/* Under driver_lock, before evicted memory goes: a foreign stream may still be using it. */
+static inline void drain_streams(struct pool *pool)
+{
+	if (pool->zone.next)
+		pool->device->ops->drain(pool->device->backend);
 }
 
 static inline void gauge_add(struct gauge *gauge, uint64_t bytes)
@@ -162,6 +171,7 @@ struct demand {
 	uint64_t bytes;
 	accel_status (*attempt)(struct pool *pool, struct demand *demand);
 	struct shortage shortage;
+	struct zone *zone;
 	accel_buffer *buffer;
 };
 

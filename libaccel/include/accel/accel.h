@@ -281,6 +281,13 @@ accel_status accel_device_uncharge(accel_device *device, uint64_t bytes);
 accel_status accel_buffer_alloc(accel_device *device, size_t bytes, accel_buffer **out);
 /* The same, straight from the driver, and straight back to it when freed. */
 accel_status accel_buffer_alloc_uncached(accel_device *device, size_t bytes, accel_buffer **out);
+/*
+ * The same, for work that other code puts on its own CUstream. The buffer may be freed while that
+ * work is unfinished: its memory is reused only for the same stream, or given back to the driver
+ * after a wait for all of the device's work. ACCEL_ERR_UNSUPPORTED on other APIs.
+ */
+accel_status accel_buffer_alloc_on_stream(accel_device *device, size_t bytes, void *stream,
+					  accel_buffer **out);
 
 /* Writes a new buffer's contents. An error frees the buffer and is passed on to the caller. */
 typedef accel_status (*accel_fill_fn)(void *data, size_t bytes, void *user);
