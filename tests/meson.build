@@ -15,9 +15,7 @@ test_support_dep = declare_dependency(
 # Where the conformance suite runs: a name, and its environment.
 conformance_targets = {'cpu': {'ACCEL_TEST_DEVICE': 'cpu'}}
 
-subdir('traces')
 subdir('unit')
-subdir('unit/pool')
 if have_cuda
   subdir('cuda-double')
 endif
@@ -30,6 +28,9 @@ if have_cuda
   subdir('gpu')
 endif
 subdir('conformance')
+subdir('traces')
+subdir('unit/pool')
+subdir('interop')
 subdir('kernels')
 subdir('link')
 subdir('kselftest')

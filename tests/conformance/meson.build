@@ -8,6 +8,7 @@ conformance_tests = {
   'test_fence': [],
   'test_kernel': kernel_generator.process('test_kernel.kernel'),
   'test_random': [],
+  'test_memory': [],
   'test_region': [],
 }
 
