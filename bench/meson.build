@@ -41,3 +41,25 @@ if have_examples and openmp.found()
 else
   warning('the CPU benchmarks are left out: they need OpenMP and the examples')
 endif
+
+alloc_sources = ['alloc.c']
+alloc_args = []
+
+alloc_deps = [bench_dep, trace_dep]
+foreach name, header : {'jemalloc': 'jemalloc/jemalloc.h', 'mimalloc': 'mimalloc.h'}
+  peer = cc.find_library(name, has_headers: header, required: false)
+  alloc_deps += peer
+  alloc_args += peer.found() ? '-DHAVE_' + name.to_upper() : []
+endforeach
+fetched = run_command('sh', '-c', 'printf %s "${XDG_CACHE_HOME:-$HOME/.cache}/libaccel/peers/include/vma"',
+                      check: true).stdout()
+if vulkan_loader.found() and add_languages('cpp', native: false, required: false)
+  if meson.get_compiler('cpp').has_header('vk_mem_alloc.h', args: ['-isystem', fetched])
+    alloc_sources += 'alloc-vma.cpp'
+    alloc_args += '-DHAVE_VMA'
+    alloc_deps += vulkan_loader
+  endif
+endif
+# The C library comes before the peers, so that malloc() stays its own.
+executable('bench-alloc', alloc_sources, dependencies: alloc_deps, c_args: alloc_args,
+           cpp_args: ['-isystem', fetched, '-O3', '-DNDEBUG'], link_args: '-Wl,-lc')
