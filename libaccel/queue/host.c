@@ -85,9 +85,6 @@ static void signal_end(accel_queue *queue, struct op *op)
 {
 	if (queue->done != queue->issued) {
 		queue_mark(queue);
-		/* With no thread to deliver the signal later, the caller has to wait for it. */
-		if (service_start(queue))
-			op_wait_idle(queue, op);
 		service_wake(queue);
 	}
 	queue->signals++;
@@ -95,7 +92,11 @@ static void signal_end(accel_queue *queue, struct op *op)
 					     .error = queue->error });
 }
 
-static const struct op_type signal_op = { .ready = op_always_ready, .end = signal_end };
+static const struct op_type signal_op = {
+	.ready = op_always_ready,
+	.end = signal_end,
+	.outlasts_call = true,
+};
 
 static bool fence_ready(accel_queue *queue, struct op *op)
 {

@@ -53,6 +53,8 @@ struct op_type {
 	void (*end)(accel_queue *queue, struct op *op);
 	/* run only waits, and the queue's interrupt ends it. */
 	bool is_wait;
+	/* Its completion must run even if nobody waits, which takes the service thread. */
+	bool outlasts_call;
 };
 
 struct op {

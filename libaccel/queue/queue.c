@@ -148,7 +148,6 @@ accel_status accel_queue_synchronize(accel_queue *queue)
 
 void queue_destroy(accel_queue *queue)
 {
-	accel_graph_close(queue->recording);
 	queue_lock(queue);
 	/* A callback may add work to its own queue. */
 	do
@@ -158,6 +157,7 @@ void queue_destroy(accel_queue *queue)
 		queue_sleep(queue, ACCEL_FOREVER);
 	queue_unlock(queue);
 	service_stop(queue);
+	accel_graph_close(queue->recording);
 	queue->ops->stream_destroy(queue->stream);
 	if (queue->staging.memory)
 		queue->ops->free(queue->device->backend, queue->staging.memory);

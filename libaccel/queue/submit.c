@@ -183,8 +183,12 @@ static accel_status accept_op(accel_queue *queue, struct op *op)
 {
 	bool direct = queue->held_in == queue->held_out && op_ready(queue, op);
 	bool batch_empty = queue->marked == queue->issued;
-	accel_status status = ring_reserve(queue, slots_for(op));
+	accel_status status = ACCEL_OK;
 
+	if (op->type->outlasts_call && queue->done != queue->issued)
+		status = service_start(queue);
+	if (likely(!status))
+		status = ring_reserve(queue, slots_for(op));
 	if (unlikely(status))
 		return status;
 	if (!direct) {
@@ -220,6 +224,8 @@ accel_status queue_add(accel_queue *queue, struct op *op)
 {
 	accel_status status;
 
+	if (unlikely(queue->flags & ACCEL_QUEUE_BLOCKING) && check_may_wait(queue->device))
+		return ACCEL_ERR_INVALID;
 	queue_lock(queue);
 	while (unlikely(queue->issued - queue->done >= ACCEL_MAX_QUEUE_DEPTH))
 		queue_wait(queue, queue->done + 1, ACCEL_FOREVER);

@@ -629,7 +629,7 @@ typedef accel_status (*accel_native_fn)(void *handle, void *user);
 accel_status accel_queue_native(accel_queue *queue, accel_native_fn fn, void *user,
 				accel_buffer *const *buffers, size_t count);
 
-/* Runs on any thread, and must not call libaccel on a queue or an event. */
+/* Runs on any thread. Of libaccel's calls, it may make only accel_buffer_free(). */
 typedef void (*accel_release_fn)(void *user);
 
 /*
