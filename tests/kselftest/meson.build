@@ -4,4 +4,4 @@ alias_target('kselftest', custom_target('programs', output: '64', build_always_s
   command: ['make', '-s', '-j2', '-f', files('Makefile'),
             'OUTPUT=' + meson.current_build_dir()]))
 
-test('uapi-frozen', find_program('frozen'), protocol: 'tap', suite: 'abi')
+test('uapi-frozen', find_program('frozen'), protocol: 'tap', suite: ['abi', 'once'])
