@@ -122,7 +122,7 @@ static uint64_t rank_memory_type(const struct physical *physical, enum backend_m
 		return visible ? 4 + 2 * cached + !local : 0;
 	/* The heap's size comes first, to keep out of a BAR window or an APU's carve-out. */
 	if (physical->public.memory_type == ACCEL_MEMORY_UNIFIED)
-		return visible ? 4 * heap + 2 * local + cached : 0;
+		return visible ? 4 * heap + 2 * local + cached : 1;
 	return local ? 2 * heap + !visible : 1;
 }
 

@@ -8,6 +8,9 @@
 
 #include <stdlib.h>
 
+/* Some drivers keep a transfer's size in an int. */
+#define MAX_TRANSFER_BYTES GiB
+
 #define STAGE_ANY VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
 #define STAGE_HOST VK_PIPELINE_STAGE_HOST_BIT
 #define STAGE_KERNEL VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
@@ -62,10 +65,14 @@ static VkDeviceSize offset_of(struct backend_ref ref)
 static void record_copy(struct recorder *recorder, struct backend_ref dst, struct backend_ref src,
 			uint64_t bytes)
 {
-	const VkBufferCopy range = { offset_of(src), offset_of(dst), bytes };
-
 	enter_stage(recorder, STAGE_TRANSFER);
-	recorder->gpu->CmdCopyBuffer(recorder->commands, buffer_of(src), buffer_of(dst), 1, &range);
+	for (uint64_t at = 0; at < bytes; at += MAX_TRANSFER_BYTES) {
+		const VkBufferCopy range = { offset_of(src) + at, offset_of(dst) + at,
+					     MIN(bytes - at, MAX_TRANSFER_BYTES) };
+
+		recorder->gpu->CmdCopyBuffer(recorder->commands, buffer_of(src), buffer_of(dst), 1,
+					     &range);
+	}
 }
 
 static void record_fill(struct recorder *recorder, struct backend_ref dst, uint64_t bytes,
@@ -79,8 +86,10 @@ static void record_fill(struct recorder *recorder, struct backend_ref dst, uint6
 		return;
 	}
 	enter_stage(recorder, STAGE_TRANSFER);
-	recorder->gpu->CmdFillBuffer(recorder->commands, buffer_of(dst), offset_of(dst), bytes,
-				     word);
+	for (uint64_t at = 0; at < bytes; at += MAX_TRANSFER_BYTES)
+		recorder->gpu->CmdFillBuffer(recorder->commands, buffer_of(dst),
+					     offset_of(dst) + at,
+					     MIN(bytes - at, MAX_TRANSFER_BYTES), word);
 }
 
 static void record_launch(struct recorder *recorder, const struct command *command)

@@ -113,7 +113,9 @@ static void chooses_memory_types_on_unified_gpus(void **state)
 		assert_int_equal(vulkan_memory_type(&physical, BACKEND_MEMORY_STAGING, ~0u),
 				 cases[i].staging);
 	}
-	assert_int_equal(vulkan_memory_type(&physical, BACKEND_MEMORY_DEVICE, 3), -1);
+	/* A dma-buf may allow only types that the host cannot use. */
+	assert_int_equal(vulkan_memory_type(&physical, BACKEND_MEMORY_DEVICE, 3), 1);
+	assert_int_equal(vulkan_memory_type(&physical, BACKEND_MEMORY_STAGING, 3), -1);
 }
 
 static void assert_listed_but_refused(const char *words)

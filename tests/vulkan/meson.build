@@ -41,6 +41,9 @@ foreach driver, manifests : drivers
   endif
 endforeach
 
+# It takes 4 GiB, so tests/full runs it.
+executable('vulkan-largest', 'largest.c', dependencies: [libaccel_dep, test_support_dep])
+
 process = executable('vulkan-process', 'process.c', link_args: '-Wl,--wrap=dlopen',
                      dependencies: [libaccel_internal_dep, scenario_dep])
 foreach driver, environment : vulkan_targets
