@@ -10,8 +10,18 @@ executable('bench-fence', 'fence.c', dependencies: [bench_dep, xshmfence],
 
 vulkan_loader = dependency('vulkan', required: false)
 if have_vulkan and vulkan_loader.found()
+  ggml = run_command('sh', '-c', 'printf %s "${XDG_CACHE_HOME:-$HOME/.cache}/libaccel/ggml"',
+                     check: true).stdout()
+  ggml_dep = []
+  if fs.exists(ggml / 'lib/libggml-vulkan.so')
+    ggml_dep = declare_dependency(
+      sources: 'ggml_peer.c',
+      compile_args: ['-DHAVE_GGML', '-isystem', ggml / 'include'],
+      link_args: ['-L' + ggml / 'lib', '-lggml-vulkan', '-lggml-base', '-Wl,-rpath,' + ggml / 'lib'],
+    )
+  endif
   executable('bench-vulkan', 'vulkan.c', spirv_header.process('increment.comp'),
-             dependencies: [bench_dep, vulkan_loader])
+             dependencies: [bench_dep, vulkan_loader, ggml_dep])
 endif
 
 touch_kernel = kernel_generator.process('touch.kernel')

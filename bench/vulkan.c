@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Launches on a Vulkan device, beside the same shader driven by hand on a VkDevice of its own. */
-#include "harness.h"
+#include "ggml_peer.h"
 #include "increment.spv.h"
 
 #include <err.h>
@@ -201,16 +201,21 @@ static double run_raw(void *data)
 	return bench_now() - start;
 }
 
-static void race(const struct contest *contest, int launches)
+static void race(const struct contest *contest, int launches, accel_device_id id)
 {
 	struct job sleeping = { launches, false }, spinning = { launches, true };
-	const struct contestant contestants[] = {
+	struct contestant contestants[4] = {
 		{ "libaccel", run_ours, &sleeping },
 		{ "raw Vulkan", run_raw, &sleeping },
 		{ "raw Vulkan, spinning", run_raw, &spinning },
 	};
+	size_t count = 3;
 
-	bench_run(contest, contestants, sizeof(contestants) / sizeof(contestants[0]));
+#ifdef HAVE_GGML
+	if (launches == 1 && bench_wants(contest->work))
+		count += ggml_contestant(id.index, &contestants[count]);
+#endif
+	bench_run(contest, contestants, count);
 }
 
 int main(int argc, char **argv)
@@ -221,7 +226,9 @@ int main(int argc, char **argv)
 	accel_native_device native;
 	accel_device *device;
 
-	if (accel_device_open(accel_is_vulkan(id) ? id : accel_vulkan(0), &device)) {
+	if (!accel_is_vulkan(id))
+		id = accel_vulkan(0);
+	if (accel_device_open(id, &device)) {
 		bench_skip(one.work, accel_last_error());
 		bench_skip(chain.work, accel_last_error());
 		return 0;
@@ -232,8 +239,8 @@ int main(int argc, char **argv)
 	open_raw_counter(native.vk_physical_device);
 	open_raw_pipeline();
 
-	race(&one, 1);
-	race(&chain, CHAIN);
+	race(&one, 1, id);
+	race(&chain, CHAIN, id);
 	check_ours();
 	return 0;
 }
