@@ -10,6 +10,7 @@
 
 #include <immintrin.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define AVX2 __attribute__((target("avx2")))
 #define AVX2_INLINE static inline AVX2 __attribute__((always_inline))
@@ -112,14 +113,14 @@ AVX2_INLINE void run(const accel_kernel_spec *portable, const void *args, const 
 		     uint32_t count, bool uniform)
 {
 	const uint32_t size = portable->workgroup_size[0];
-	uint32_t first = group[0] * size, end = first + count * size;
+	uint32_t first = group[0] * size, whole;
 	struct draw draw;
 
 	memcpy(&draw, args, sizeof(draw));
-	if (end <= draw.blocks && draw.first_low + first < draw.first_low + end)
-		draw_blocks(&draw, first, end, uniform);
-	else
-		portable->cpu(args, NULL, group, count);
+	whole = MIN(MIN(draw.blocks - first, ~(draw.first_low + first)) / size, count);
+	draw_blocks(&draw, first, first + whole * size, uniform);
+	if (whole < count)
+		portable->cpu(args, NULL, (uint32_t[]){ group[0] + whole, 0, 0 }, count - whole);
 }
 
 static AVX2 void run_words(const void *args, const uint32_t *constants, const uint32_t group[3],

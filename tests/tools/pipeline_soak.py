@@ -46,7 +46,9 @@ def test_memory_and_fds_stay_flat() -> None:
         name, kept = ("worker", 0) if pid == worker else ("front", frames * LATENCY_BYTES // 1024)
         print(f"# {name} (KiB, fds, mappings): {samples[0]} at first, {samples[-1]} at last")
         assert max(sample[0] for sample in samples) <= samples[0][0] + kept + SLACK_KIB, samples
-        equal({sample[1:] for sample in samples}, {samples[0][1:]})
+        equal({sample[1] for sample in samples}, {samples[0][1]})
+        # A worker thread may start late, with a stack and a heap.
+        assert samples[-1][2] <= samples[0][2] + 4 * len(os.sched_getaffinity(0)), samples
 
 
 main(globals())
