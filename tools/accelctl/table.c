@@ -8,7 +8,7 @@
 #define GAP 2
 #define LABEL_WIDTH 22
 /* The first column is cut to this before any other is left out, and further only after. */
-#define COMFORTABLE_WIDTH 24
+#define COMFORTABLE_WIDTH 20
 #define LEAST_WIDTH 6
 
 static char *format_safely(const char *format, va_list args)

@@ -15,13 +15,22 @@
 #define CLASS_DISPLAY 0x03
 #define CLASS_ACCELERATOR 0x12
 
+/* As lspci shows what its database lacks. */
+static void name_or_id(char out[PCI_NAME_SIZE], const char *name, const char *noun, unsigned int id)
+{
+	if (name)
+		snprintf(out, PCI_NAME_SIZE, "%s", name);
+	else
+		snprintf(out, PCI_NAME_SIZE, "%s %04x", noun, id);
+}
+
 static void describe(struct pci_device *device, struct pci_names *names)
 {
 	snprintf(names->address, sizeof(names->address), ADDRESS_FORMAT, device->domain,
 		 device->bus, device->dev, device->func);
 	names->vendor_id = device->vendor_id;
-	COPY(names->vendor, pci_device_get_vendor_name(device));
-	COPY(names->device, pci_device_get_device_name(device));
+	name_or_id(names->vendor, pci_device_get_vendor_name(device), "Vendor", device->vendor_id);
+	name_or_id(names->device, pci_device_get_device_name(device), "Device", device->device_id);
 }
 
 struct pci_names *pci_list_accelerators(size_t *count)

@@ -5,11 +5,13 @@
 
 #include <stddef.h>
 
+#define PCI_NAME_SIZE 128
+
 struct pci_names {
 	char address[32];
 	unsigned int vendor_id;
-	char vendor[128];
-	char device[128];
+	char vendor[PCI_NAME_SIZE];
+	char device[PCI_NAME_SIZE];
 };
 
 struct drm_info {
