@@ -70,6 +70,7 @@ if vulkan_loader.found() and add_languages('cpp', native: false, required: false
     alloc_deps += vulkan_loader
   endif
 endif
-# The C library comes before the peers, so that malloc() stays its own.
+# The standard libraries come before the peers, so that malloc() and new stay their own.
 executable('bench-alloc', alloc_sources, dependencies: alloc_deps, c_args: alloc_args,
-           cpp_args: ['-isystem', fetched, '-O3', '-DNDEBUG'], link_args: '-Wl,-lc')
+           cpp_args: ['-isystem', fetched, '-O3', '-DNDEBUG'],
+           link_args: '-Wl,--push-state,--no-as-needed,-lc,-lstdc++,--pop-state')

@@ -144,9 +144,10 @@ static accel_status ask_processes(struct pool *pool, struct demand *demand, acce
 	int64_t deadline = deadline_after(PRESSURE_WAIT_NS);
 	bool may_help = true;
 
-	while (shortage->of >= SHORT_OF_SHARE && may_help && !deadline_passed(deadline)) {
+	while (shortage->of >= SHORT_OF_SHARE && may_help) {
 		may_help = link_request_memory(pool->device->link, shortage->bytes,
-					       shortage->of == SHORT_OF_DEVICE, deadline);
+					       shortage->of == SHORT_OF_DEVICE, deadline) &&
+			   !deadline_passed(deadline);
 		status = attempt(pool, demand);
 	}
 	return status;
@@ -155,10 +156,9 @@ static accel_status ask_processes(struct pool *pool, struct demand *demand, acce
 /* A vendor's driver frees a dead process's memory a little after the process has gone. */
 static accel_status retry_driver(struct pool *pool, struct demand *demand, accel_status status)
 {
-	int64_t deadline = deadline_after(DRIVER_RETRY_NS);
-
+	/* The sleeps add up to less than twice the last. */
 	for (int64_t step = FIRST_RETRY_NS;
-	     demand->shortage.of == SHORT_OF_DEVICE && !deadline_passed(deadline); step *= 2) {
+	     demand->shortage.of == SHORT_OF_DEVICE && step < DRIVER_RETRY_NS; step *= 2) {
 		struct timespec nap = to_timespec(step);
 
 		nanosleep(&nap, NULL);

@@ -1,29 +1,57 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Threads that do nothing but allocate would pass the heaps from cache to cache on every call. So a
+ * waiter first watches how often the lock is taken. If that is all the time, it earns a burst, in
+ * which the others stay away; a chance collision costs only the watching.
+ */
 #include "pool/lock.h"
 #include "pool/tuning.h"
 
-static void spin_for(int64_t ns)
+static unsigned int turns_taken(struct spinlock *lock)
 {
+	return atomic_load_explicit(&lock->turns, memory_order_relaxed);
+}
+
+/* Keeps off the lock's cache line for a while, and tells how often it was taken meanwhile. */
+static unsigned int watch(struct spinlock *lock, int64_t ns)
+{
+	unsigned int before = turns_taken(lock);
 	int64_t deadline = deadline_after(ns);
 
 	while (!deadline_passed(deadline))
-		cpu_relax();
+		for (int i = 0; i < LOCK_PAUSES; i++)
+			cpu_relax();
+	return turns_taken(lock) - before;
+}
+
+static bool try_lock(struct spinlock *lock)
+{
+	return !atomic_load_explicit(&lock->taken, memory_order_relaxed) &&
+	       !atomic_exchange_explicit(&lock->taken, true, memory_order_acquire);
 }
 
 void spin_lock_contended(struct spinlock *lock)
 {
 	const struct timespec nap = to_timespec(LOCK_SLEEP_NS);
-	int64_t backoff = LOCK_FIRST_BACKOFF_NS, spun = 0;
+	int64_t start = clock_now(), burst_end;
+	unsigned int turns, more = 1;
+	bool hammered;
 
-	do {
+	turns = watch(lock, LOCK_WATCH_NS);
+	burst_end = atomic_load_explicit(&lock->burst_end, memory_order_relaxed);
+	/* A burst is over early if its owner has stopped. */
+	for (; more && !deadline_passed(burst_end); turns += more)
+		more = watch(lock, LOCK_BURST_CHECK_NS);
+	hammered = turns * LOCK_HAMMER_NS > clock_now() - start;
+
+	while (!try_lock(lock)) {
 		/* Yielding would not let a holder of lower real-time priority run. */
-		if (spun >= LOCK_SPIN_NS) {
+		if (deadline_passed(start + LOCK_SPIN_NS))
 			nanosleep(&nap, NULL);
-			continue;
-		}
-		spin_for(backoff);
-		spun += backoff;
-		backoff = MIN(2 * backoff, LOCK_MAX_BACKOFF_NS);
-	} while (atomic_load_explicit(&lock->taken, memory_order_relaxed) ||
-		 atomic_exchange_explicit(&lock->taken, true, memory_order_acquire));
+		else
+			cpu_relax();
+	}
+	if (hammered)
+		atomic_store_explicit(&lock->burst_end, deadline_after(LOCK_BURST_NS),
+				      memory_order_relaxed);
 }

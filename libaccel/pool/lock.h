@@ -10,6 +10,9 @@
 
 struct spinlock {
 	atomic_bool taken;
+	/* Hints for waiters, which only the holder writes. */
+	atomic_uint turns;
+	_Atomic int64_t burst_end;
 };
 
 void spin_lock_contended(struct spinlock *lock);
@@ -22,6 +25,9 @@ static inline void spin_lock(struct spinlock *lock)
 
 static inline void spin_unlock(struct spinlock *lock)
 {
+	unsigned int turns = atomic_load_explicit(&lock->turns, memory_order_relaxed);
+
+	atomic_store_explicit(&lock->turns, turns + 1, memory_order_relaxed);
 	atomic_store_explicit(&lock->taken, false, memory_order_release);
 }
 

@@ -327,16 +327,36 @@ struct imports *pool_imports(struct pool *pool)
 	return &pool->imports;
 }
 
+/* Under both locks. Descriptors can go only all together, when no range is left. */
+static struct slab *take_unused_slabs(struct pool *pool)
+{
+	struct slab *slabs = pool->slabs;
+
+	if (pool->buffers || pool->blocks || !LIST_EMPTY(&pool->arenas))
+		return NULL;
+	for (struct zone *zone = &pool->zone; zone; zone = zone->next)
+		zone->small.spares = zone->large.spares = NULL;
+	pool->slabs = NULL;
+	return slabs;
+}
+
 void pool_trim_all(struct pool *pool)
 {
+	struct slab *slab, *next;
+
 	pthread_mutex_lock(&pool->driver_lock);
 	pool->source->trim(pool, UINT64_MAX, UINT64_MAX);
-	/* What comes next may be another workload. */
 	spin_lock(&pool->lock);
+	slab = take_unused_slabs(pool);
+	/* What comes next may be another workload. */
 	pool->risk.workload = 0;
 	pool->risk.churn = 0;
 	spin_unlock(&pool->lock);
 	pthread_mutex_unlock(&pool->driver_lock);
+	for (; slab; slab = next) {
+		next = slab->next;
+		free(slab);
+	}
 }
 
 /* Another process is short of memory. */
@@ -406,15 +426,9 @@ accel_status pool_create(accel_device *device, struct pool **out)
 
 void pool_destroy(struct pool *pool)
 {
-	struct slab *slab, *next;
-
 	link_unwatch_pressure(pool->device->link);
 	pool_trim_all(pool);
 	budget_return(pool, pool->charged, 0);
-	for (slab = pool->slabs; slab; slab = next) {
-		next = slab->next;
-		free(slab);
-	}
 	for (struct zone *zone = pool->zone.next, *after; zone; zone = after) {
 		after = zone->next;
 		free(zone);

@@ -47,13 +47,16 @@
 /* Those waits try again after this long, then twice as long each time. */
 #define FIRST_RETRY_NS (250 * NS_PER_US)
 
-/*
- * A thread that finds the lock taken stays away for a while, and the holder runs a burst with the
- * bookkeeping in its own cache. One that has spun for long sleeps: the holder has been preempted.
- */
-#define LOCK_FIRST_BACKOFF_NS 500
-#define LOCK_MAX_BACKOFF_NS (8 * NS_PER_US)
-#define LOCK_SPIN_NS (100 * NS_PER_US)
+/* A waiter watches the lock for this long; it is hammered if it changes hands this often. */
+#define LOCK_WATCH_NS 500ll
+#define LOCK_HAMMER_NS 250ll
+/* Long beside the ten microseconds that it takes to move the heaps to another core's cache. */
+#define LOCK_BURST_NS (200 * NS_PER_US)
+#define LOCK_BURST_CHECK_NS (5 * NS_PER_US)
+/* After this long the holder has been preempted, and waiters sleep. */
+#define LOCK_SPIN_NS (LOCK_BURST_NS + 50 * NS_PER_US)
 #define LOCK_SLEEP_NS (20 * NS_PER_US)
+/* Between readings of the clock, which would slow a holder on the same core. */
+#define LOCK_PAUSES 8
 
 #endif

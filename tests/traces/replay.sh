@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
 # usage: replay.sh ACCELCTL
+# shellcheck disable=SC2317 # check calls the functions
 set -euo pipefail
 here=$(dirname "$0")
 accelctl=$1

@@ -12,3 +12,8 @@ foreach name : ['test_pool', 'test_pool_model', 'test_pool_policy']
     dependencies: [libaccel_internal_dep, test_support_dep, trace_replay_dep])
   test(name, program, protocol: 'tap', suite: 'unit', timeout: 300)
 endforeach
+
+test('test_import',
+  executable('test_import', 'test_import.c', dependencies: [libaccel_internal_dep, test_support_dep],
+             link_args: '-Wl,--wrap=accel_region_export_dmabuf'),
+  protocol: 'tap', suite: 'unit', timeout: 300)

@@ -174,9 +174,10 @@ static void a_lowered_limit_refuses_only_growth(void **state)
 	accel_buffer_free(live);
 }
 
+/* Later than the attempts that follow the waits for queues and for other processes. */
 static void free_up_after_a_while(void)
 {
-	if (fake.driver_calls == 3)
+	if (fake.driver_calls == 7)
 		fake.driver_capacity = 1 * GiB;
 }
 
