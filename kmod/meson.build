@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR MIT
-if get_option('module').disabled()
+if get_option('module').disable_auto_if(meson.is_subproject()).disabled()
   subdir_done()
 endif
 

@@ -1,10 +1,11 @@
+tools_option = get_option('tools').disable_auto_if(meson.is_subproject())
 subdir('trace')
 
 tool_deps = [libaccel_dep]
 foreach name : ['json-c', 'libdrm', 'pciaccess', 'libevent_core', 'libevent_extra']
-  tool_deps += dependency(name, required: get_option('tools'))
+  tool_deps += dependency(name, required: tools_option)
 endforeach
-curses = dependency('ncursesw', required: get_option('tools'))
+curses = dependency('ncursesw', required: tools_option)
 
 have_plugin = false
 have_tools = curses.found()
