@@ -10,23 +10,26 @@
  */
 #include "ledger.h"
 
+#include <limits.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #define NUM_WORKERS 4
 #define MAX_BUFFERS 4
 #define SLICE_LIMIT (24 * MIB)
 /* How many signals a worker may make between two checks. */
-#define BURST 24
+#define BURST 16
+#define SIGNALS_PER_CHURN 8
 
 struct report {
-	_Atomic uint64_t allowance; /* the highest value that it may signal */
-	_Atomic uint64_t seen; /* the highest value that a wait for its predecessor has given */
-	_Atomic uint64_t deaths; /* of predecessors */
-	_Atomic uint64_t rounds; /* of allocating */
+	atomic_uint allowance; /* the highest value that it may signal */
+	atomic_uint seen; /* the highest value that a wait for its predecessor has given */
+	atomic_uint deaths; /* of predecessors */
 };
 
 struct worker {
@@ -38,8 +41,26 @@ struct worker {
 static struct report *reports;
 static struct worker workers[NUM_WORKERS];
 static uint64_t num_kills = 40, seed = 1;
-static int self;
+static int64_t burst_ns;
+static int self, num_stops, num_kills_at_work;
 static bool on_module;
+
+/* The test's own signals are plain futexes, so that they do not depend on what is under test. */
+static void publish(atomic_uint *count, unsigned int value)
+{
+	*count = value;
+	syscall(SYS_futex, count, FUTEX_WAKE, INT_MAX);
+}
+
+static void await_count(atomic_uint *count, unsigned int least, int64_t patience)
+{
+	int64_t deadline = test_now() + patience;
+
+	for (unsigned int seen; (seen = *count) < least;) {
+		require(test_now() < deadline);
+		syscall(SYS_futex, count, FUTEX_WAIT, seen, &(struct timespec){ .tv_sec = 1 });
+	}
+}
 
 static void churn(accel_device *device, accel_buffer **buffers)
 {
@@ -97,13 +118,13 @@ static void *follow(void *data)
 
 		for (; !(status = wait_somehow(fence, next, &random)); next++) {
 			require(atomic_load_explicit(written, memory_order_relaxed) >= next);
-			report->seen = next;
+			publish(&report->seen, next);
 		}
 		require(status == ACCEL_ERR_OWNER_DEAD);
 		accel_region_close(region);
 		accel_fence_close(fence);
 		report->seen = 0;
-		report->deaths++;
+		publish(&report->deaths, report->deaths + 1);
 	}
 }
 
@@ -121,18 +142,13 @@ static void work(int socket)
 	send_fence(socket, fence);
 	send_region(socket, region);
 	require(!pthread_create(&follower, NULL, follow, &socket));
-	for (;; report->rounds++) {
-		churn(device, buffers);
-		for (int i = 0; i < BURST / 3 && accel_fence_value(fence) < report->allowance;
-		     i++) {
-			uint64_t next = accel_fence_value(fence) + 1;
-
-			atomic_store_explicit((_Atomic uint64_t *)accel_region_data(region), next,
-					      memory_order_relaxed);
-			require_ok(accel_fence_signal(fence, next));
-		}
-		if (accel_fence_value(fence) == report->allowance)
-			usleep(200);
+	for (uint64_t next = 1;; next++) {
+		await_count(&report->allowance, next, 10 * PATIENCE);
+		if (next % SIGNALS_PER_CHURN == 0)
+			churn(device, buffers);
+		atomic_store_explicit((_Atomic uint64_t *)accel_region_data(region), next,
+				      memory_order_relaxed);
+		require_ok(accel_fence_signal(fence, next));
 	}
 }
 
@@ -156,16 +172,6 @@ static void introduce(int leader)
 	send_region(socket, workers[leader].region);
 }
 
-static void await_count(_Atomic uint64_t *count, uint64_t least)
-{
-	int64_t deadline = test_now() + PATIENCE;
-
-	while (*count < least) {
-		assert_true(test_now() < deadline);
-		usleep(200);
-	}
-}
-
 /* Every running worker must make progress, and hear of every signal of a running predecessor. */
 static void check_ring(int stopped)
 {
@@ -175,17 +181,31 @@ static void check_ring(int stopped)
 		if (i == stopped)
 			continue;
 		assert_ok(accel_fence_wait(workers[i].fence, reports[i].allowance, PATIENCE));
-		await_count(&reports[i].rounds, reports[i].rounds + 1);
 		if (follower != stopped)
-			await_count(&reports[follower].seen, reports[i].allowance);
+			await_count(&reports[follower].seen, reports[i].allowance, PATIENCE);
 	}
 }
 
-static void stir(void)
+static void allow_a_burst(void)
 {
 	for (int i = 0; i < NUM_WORKERS; i++)
-		reports[i].allowance += BURST;
-	usleep(test_random(&seed) % 2000);
+		publish(&reports[i].allowance, reports[i].allowance + BURST);
+}
+
+/* Returns somewhere in the first half of a burst, however slow the machine is. */
+static void stir(void)
+{
+	allow_a_burst();
+	usleep(test_random(&seed) % burst_ns / 2000);
+}
+
+static void time_a_burst(void)
+{
+	int64_t start = test_now();
+
+	allow_a_burst();
+	check_ring(-1);
+	burst_ns = test_now() - start + 1;
 }
 
 static void dismiss(struct worker *worker)
@@ -197,8 +217,7 @@ static void dismiss(struct worker *worker)
 	accel_region_close(worker->region);
 }
 
-/* Returns whether a worker was stopped during the kill. */
-static bool strike(void)
+static void strike(void)
 {
 	int victim = test_random(&seed) % NUM_WORKERS, follower = (victim + 1) % NUM_WORKERS;
 	int stopped = test_random(&seed) % (4 * NUM_WORKERS);
@@ -207,24 +226,23 @@ static bool strike(void)
 	stir();
 	if (stopped < NUM_WORKERS) {
 		peer_stop(workers[stopped].peer);
+		num_stops++;
 		check_ring(stopped);
 		stir();
 	}
+	num_kills_at_work += accel_fence_value(workers[victim].fence) < reports[victim].allowance;
 	dismiss(&workers[victim]);
 	if (stopped < NUM_WORKERS && stopped != victim)
 		assert_int_equal(kill(workers[stopped].peer.pid, SIGCONT), 0);
-	await_count(&reports[follower].deaths, deaths + 1);
+	await_count(&reports[follower].deaths, deaths + 1, PATIENCE);
 	hire(victim);
 	introduce(victim);
 	introduce((victim + NUM_WORKERS - 1) % NUM_WORKERS);
 	check_ring(-1);
-	return stopped < NUM_WORKERS;
 }
 
 static void nobody_stalls_or_misses_a_wake_up(void **state)
 {
-	int stops = 0;
-
 	reports = mmap(NULL, NUM_WORKERS * sizeof(*reports), PROT_READ | PROT_WRITE,
 		       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	assert_true(reports != MAP_FAILED);
@@ -235,12 +253,18 @@ static void nobody_stalls_or_misses_a_wake_up(void **state)
 	for (int i = 0; i < NUM_WORKERS; i++)
 		introduce(i);
 	check_ring(-1);
-	for (uint64_t i = 0; i < num_kills; i++)
-		stops += strike();
+	for (uint64_t i = 0; i < num_kills; i++) {
+		if (i % 20 == 0)
+			time_a_burst();
+		strike();
+		if (i % 100 == 99)
+			print_message("# %llu kills so far\n", (unsigned long long)i + 1);
+	}
 	for (int i = 0; i < NUM_WORKERS; i++)
 		dismiss(&workers[i]);
-	print_message("# %llu kills and %d stops on the %s link\n", (unsigned long long)num_kills,
-		      stops, on_module ? "module" : "embedded");
+	print_message("# %llu kills (%d in mid-work) and %d stops on the %s link\n",
+		      (unsigned long long)num_kills, num_kills_at_work, num_stops,
+		      on_module ? "module" : "embedded");
 	if (!on_module)
 		return;
 	await_used(ACCEL_COUNTER_TOTAL, 0);
