@@ -58,7 +58,9 @@ libaccel = shared_library('accel',
   install: true,
 )
 
-libaccel_dep = declare_dependency(link_with: libaccel, include_directories: public_includes)
+# Users' kernels call libm.
+libaccel_dep = declare_dependency(link_with: libaccel, include_directories: public_includes,
+                                  dependencies: libm)
 meson.override_dependency('libaccel', libaccel_dep)
 
 subdir('install')

@@ -22,7 +22,7 @@ private_libs = ['-lhwloc', '-lm', '-ldl', '-pthread']
 import('pkgconfig').generate(
   name: 'libaccel',
   description: 'One API for the CPU, CUDA and Vulkan devices of a Linux machine',
-  libraries: libaccel,
+  libraries: [libaccel, '-lm'],
   libraries_private: private_libs,
   variables: {
     'kernelc': '${prefix}' / get_option('bindir') / 'accel-kernelc',

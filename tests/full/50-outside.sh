@@ -38,7 +38,7 @@ from_archive() {
 
 # without API MESON_OPTION...: it installs, the CPU works, and the API says that it was left out.
 without() {
-	local api=$1 prefix=$work/prefix$tap_count
+	local api=$1 prefix=$work/prefix$tap_count devices=(cpu)
 
 	shift
 	meson setup "$work/build$tap_count" "$root" --prefix "$prefix" --libdir lib -Dwerror=true \

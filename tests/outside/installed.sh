@@ -14,6 +14,8 @@ command -v clang >/dev/null || without+=(--without cuda)
 
 install_once() {
 	meson install -C "$build" --destdir "$work/stage"
+	# Only a system-wide installation has files elsewhere, in /etc.
+	[ "$prefix" = "$work/stage/usr" ] || [ -z "$(find "$work/stage" ! -type d ! -path "$prefix/*")" ]
 	sed -i "s|^prefix=.*|prefix=$prefix|" "$libdir/pkgconfig/libaccel.pc"
 }
 
@@ -46,7 +48,7 @@ with_cmake() {
 	gives_the_sum build/c-static build/cxx-shared
 }
 
-check "it installs" install_once
+check "it installs, within its prefix" install_once
 check "both libraries export only the API, the shared one with versions" exports_only_the_api
 check "it needs no vendor library" needs_no_vendor_library
 check "C11 and C++17 build with pkg-config" with_pkg_config

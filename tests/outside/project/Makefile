@@ -20,4 +20,8 @@ cxx-shared: main.cpp triple.kernel.o
 c-static: main.c triple.kernel.o
 	$(CC) $(CPPFLAGS) $(CFLAGS) $^ $(STATIC_LIBS) -o $@
 
+# Make must not try to link triple.kernel from triple.kernel.o.
+%: %.o
+%: %.c
+
 .SECONDARY:
