@@ -5,6 +5,11 @@
 #include <string.h>
 #include <sys/param.h>
 
+/* Or gcc leaves the resize scalar, at a third of the speed. */
+#ifndef __clang__
+#pragma GCC optimize("no-tree-pre")
+#endif
+
 void openmp_empty(int threads)
 {
 #pragma omp parallel for num_threads(threads) schedule(static)

@@ -38,10 +38,8 @@ if have_examples and openmp.found()
   opencl = dependency('OpenCL', required: false)
   peer_args = cc.has_header('Random123/philox.h') ? ['-DHAVE_RANDOM123'] : []
   peer_args += opencl.found() ? ['-DHAVE_OPENCL'] : []
-  # Without the last two, gcc leaves the resize scalar.
   cpu_peers = static_library('cpu-peers', 'cpu-peers.c',
-    c_args: peer_args + ['-O3', '-march=native', '-ffp-contract=fast', '-fno-trapping-math',
-                         '-fno-tree-pre'],
+    c_args: peer_args + ['-O3', '-march=native', '-ffp-contract=fast', '-fno-trapping-math'],
     include_directories: include_directories('../examples/pipeline'),
     dependencies: openmp,
   )
