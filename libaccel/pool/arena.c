@@ -116,11 +116,10 @@ static uint64_t evict_range(struct pool *pool, const struct range *range, uint64
 	return evicted;
 }
 
-/* Largest first: best fit comes to those last. */
-static uint64_t evict_heap(struct pool *pool, struct heap *heap, uint64_t bytes)
+/* Adds to evicted until it reaches bytes. Largest first: best fit comes to those last. */
+static uint64_t evict_heap(struct pool *pool, struct heap *heap, uint64_t bytes, uint64_t evicted)
 {
 	struct range *range = heap_last(heap), *previous;
-	uint64_t evicted = 0;
 
 	for (; range && range->size >= pool->page_bytes && evicted < bytes; range = previous) {
 		previous = heap_previous(heap, range);
@@ -155,8 +154,8 @@ static uint64_t arena_trim(struct pool *pool, uint64_t least, uint64_t most)
 
 	spin_lock(&pool->lock);
 	for (struct zone *zone = &pool->zone; zone; zone = zone->next) {
-		evicted += evict_heap(pool, &zone->large, bytes - evicted);
-		evicted += evict_heap(pool, &zone->small, bytes - evicted);
+		evicted = evict_heap(pool, &zone->large, bytes, evicted);
+		evicted = evict_heap(pool, &zone->small, bytes, evicted);
 	}
 	spin_unlock(&pool->lock);
 	if (evicted)

@@ -167,16 +167,34 @@ static uint64_t block_trim(struct pool *pool, uint64_t least, uint64_t most)
 	return eviction.bytes;
 }
 
+/* A size that falls on another's entry replaces it. */
+static struct traded *traded_entry(struct pool *pool, uint64_t bytes)
+{
+	struct traded *entry = &pool->risk.traded[bytes / pool->page_bytes % TRADED_SIZES];
+
+	if (entry->bytes != bytes)
+		*entry = (struct traded){ bytes };
+	return entry;
+}
+
 /* Gives back about as much as a large buffer's new block will take. */
 static void trade(struct pool *pool, struct zone *zone, uint64_t size)
 {
 	struct eviction eviction = { 0 };
 	struct segment *block;
+	struct traded *wanted;
 
 	spin_lock(&pool->lock);
-	evict_many(pool, zone, size, UINT64_MAX, &eviction);
-	LIST_FOREACH(block, &eviction.blocks, entry)
+	wanted = traded_entry(pool, align_up(size, pool->page_bytes));
+	/* A size that keeps going and coming back belongs to the workload's steady state. */
+	if (wanted->times >= FUTILE_TRADES)
+		wanted->times -= TRADES_PER_GROWTH;
+	else
+		evict_many(pool, zone, size, UINT64_MAX, &eviction);
+	LIST_FOREACH(block, &eviction.blocks, entry) {
+		traded_entry(pool, block->bytes)->times++;
 		pool->risk.churn += block->bytes >= size ? block->bytes : 0;
+	}
 	spin_unlock(&pool->lock);
 	release_evicted(pool, &eviction);
 }

@@ -349,8 +349,7 @@ void pool_trim_all(struct pool *pool)
 	spin_lock(&pool->lock);
 	slab = take_unused_slabs(pool);
 	/* What comes next may be another workload. */
-	pool->risk.workload = 0;
-	pool->risk.churn = 0;
+	pool->risk = (struct risk){ pool->risk.bytes, pool->risk.ceiling };
 	spin_unlock(&pool->lock);
 	pthread_mutex_unlock(&pool->driver_lock);
 	for (; slab; slab = next) {

@@ -34,6 +34,9 @@ struct risk {
 	uint64_t ceiling;
 	uint64_t workload; /* the most that was live when a block was made */
 	uint64_t churn; /* bytes traded only because they were too risky to use */
+	struct traded {
+		uint64_t bytes, times;
+	} traded[TRADED_SIZES];
 };
 
 /* Memory that is reused only among its own buffers: those of libaccel, or of one foreign stream. */
@@ -66,9 +69,9 @@ struct pool {
 	uint64_t limit, cache_floor;
 	uint64_t blocks; /* allocations held from the driver */
 	uint64_t num_device_allocs, num_device_frees, num_ooms;
-	struct risk risk;
 	struct slab *slabs;
 	struct zone zone; /* our own; the streams' follow it */
+	struct risk risk;
 
 	pthread_mutex_t driver_lock;
 	LIST_HEAD(, segment) arenas; /* under driver_lock */

@@ -35,6 +35,14 @@
 #define WORKLOAD_RISK_DIVISOR 16
 /* Each byte traded only because it was too risky to use allows this part of a byte more risk. */
 #define CHURN_DIVISOR 10
+/*
+ * Once this many blocks of one size have been traded away, every second one that is wanted back is
+ * made without a trade. Training with fixed shapes then settles within ten steps; with fewer,
+ * varying shapes fill the pool with sizes that they never ask for again.
+ */
+#define FUTILE_TRADES 16
+#define TRADES_PER_GROWTH 2
+#define TRADED_SIZES 251 /* a prime, since sizes are often multiples of one another */
 /* Free ranges to look through for one of little risk, before making a block. */
 #define BLOCK_CANDIDATES 16
 /* Blocks are made larger, to be shared, once this part of the driver's count is used. */

@@ -279,6 +279,15 @@ static void idle_pages_between_live_ones_go_back(void **state)
 	}
 }
 
+static void a_limit_takes_only_the_cache_that_is_in_the_way(void **state)
+{
+	accel_buffer_free(test_buffer(device, 1));
+	accel_buffer_free(test_buffer(device, 8 * MiB));
+	assert_ok(accel_device_set_memory_limit(device, 10 * MiB));
+	assert_ok(accel_device_charge(device, 1));
+	assert_int_equal(reserved(), 10 * MiB - 64 * KiB + 1);
+}
+
 static void mapped_pages_are_preferred_to_a_better_fit(void **state)
 {
 	accel_buffer *hole = test_buffer(device, 4 * MiB), *pin = test_buffer(device, 4 * MiB);
@@ -347,6 +356,7 @@ int main(void)
 		both_tests(a_slow_driver_delays_no_warm_call),
 		pages_test(the_host_is_not_overcommitted),
 		pages_test(idle_pages_between_live_ones_go_back),
+		pages_test(a_limit_takes_only_the_cache_that_is_in_the_way),
 		pages_test(mapped_pages_are_preferred_to_a_better_fit),
 		pages_test(address_space_outlasts_fragmentation),
 		pages_test(scarce_address_space_is_enough),
