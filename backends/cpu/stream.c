@@ -323,10 +323,19 @@ static void unlock_and_recruit(struct crew *crew, unsigned int cpus)
 		futex_wake(&woken[--count]->state, 1);
 }
 
-static void spin_until(int64_t deadline)
+/* Spins, without the lock, until the crew's wanted flag has this value. False if it never did. */
+static bool spin_for_wanted(struct crew *crew, bool value, int64_t timeout_ns)
 {
-	while (!deadline_passed(deadline))
+	int64_t deadline;
+	bool seen;
+
+	crew_unlock(crew);
+	deadline = clock_now() + timeout_ns;
+	while (!(seen = atomic_load_explicit(&crew->wanted, memory_order_relaxed) == value) &&
+	       !deadline_passed(deadline))
 		cpu_relax();
+	crew_lock(crew);
+	return seen;
 }
 
 static void worker_run_job(struct worker *worker, struct stream *stream)
@@ -336,31 +345,14 @@ static void worker_run_job(struct worker *worker, struct stream *stream)
 
 	crew->seeking--;
 	job_join(stream);
-	if (workers_needed(crew, crew->size) && !workers_needed(crew, other_cpus(crew))) {
-		crew_unlock(crew);
-		spin_until(clock_now() + GRACE_NS);
-		crew_lock(crew);
-	}
+	if (workers_needed(crew, crew->size) && !workers_needed(crew, other_cpus(crew)))
+		spin_for_wanted(crew, false, GRACE_NS);
 	unlock_and_recruit(crew, crew->size);
 	/* Lane 0 is for a waiter, or else for the worker that is woken last. */
 	drained = job_run(stream, worker - crew->workers + 1, true);
 	crew_lock(crew);
 	job_leave(stream, drained);
 	crew->seeking++;
-}
-
-/* Spins without the lock. True if work was offered, even if another thread has taken it. */
-static bool worker_spin(struct crew *crew)
-{
-	int64_t deadline = clock_now() + SPIN_NS;
-	bool wanted;
-
-	crew_unlock(crew);
-	while (!(wanted = atomic_load_explicit(&crew->wanted, memory_order_relaxed)) &&
-	       !deadline_passed(deadline))
-		cpu_relax();
-	crew_lock(crew);
-	return wanted;
 }
 
 static void worker_await_call(struct worker *worker)
@@ -404,7 +396,7 @@ static void *worker_main(void *data)
 			worker_run_job(worker, TAILQ_FIRST(&crew->offers));
 			hopeful = true;
 		} else if (hopeful && worker_may_spin(crew)) {
-			hopeful = worker_spin(crew);
+			hopeful = spin_for_wanted(crew, true, SPIN_NS);
 		} else {
 			worker_sleep(worker);
 			hopeful = true;

@@ -7,4 +7,9 @@ unit_tests = [
 foreach name : unit_tests
   program = executable(name, name + '.c', dependencies: [libaccel_internal_dep, test_support_dep])
   test(name, program, protocol: 'tap', suite: 'unit', timeout: 300)
+  if name == 'test_cpu'
+    # Workers wake each other only in a crew larger than most test machines have.
+    test(name + '-wide', program, env: {'HWLOC_SYNTHETIC': 'pack:1 pu:12'}, protocol: 'tap',
+         suite: 'unit', timeout: 300)
+  endif
 endforeach

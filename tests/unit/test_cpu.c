@@ -226,6 +226,8 @@ static void a_forked_child_works_within_its_affinity(void **state)
 #if defined(__SANITIZE_THREAD__)
 	skip_because("ThreadSanitizer starts a thread of its own, which may use every CPU");
 #endif
+	if (getenv("HWLOC_SYNTHETIC"))
+		skip_because("a made-up topology has no affinity");
 	assert_int_equal(test_join(test_fork(run_confined, NULL)), 0);
 }
 
