@@ -5,6 +5,21 @@
 
 #include "link/timeline.h"
 
+#include <sys/syscall.h>
+
+/* For the headers of Linux 5.15. The call has this number on every architecture that we run on. */
+#ifndef FUTEX_WAITV_MAX
+#define FUTEX_WAITV_MAX 128
+#define FUTEX_32 2
+struct futex_waitv {
+	uint64_t val, uaddr;
+	uint32_t flags, reserved;
+};
+#endif
+#ifndef SYS_futex_waitv
+#define SYS_futex_waitv 449
+#endif
+
 #define EMBEDDED_FENCE_MAGIC 0x31636e6566636361ull /* "accfenc1" */
 
 /* Processes with different versions of the library share this page: its layout is frozen. */

@@ -66,7 +66,7 @@ static accel_status fail_over_pin_limit(const struct kaccel_refusal *why)
 	if (why->level == KACCEL_LEVEL_MEMLOCK)
 		return fail(
 			ACCEL_ERR_OVER_BUDGET,
-			"RLIMIT_MEMLOCK lets this user pin %s (%s pinned): raise it (ulimit -l), or have root give the node a pin limit (accelctl limit)",
+			"RLIMIT_MEMLOCK lets this user pin %s (%s pinned): raise it (ulimit -l), or have root give the node a pin limit (accelctl limit DEVICE --pin-limit SIZE)",
 			SIZE_TEXT(refusal.limit), SIZE_TEXT(refusal.used));
 	return fail(
 		ACCEL_ERR_OVER_BUDGET,

@@ -1,5 +1,6 @@
 embedded = {'ACCEL_LINK': 'embedded'}
-without_waitv = executable('without_waitv', 'without_waitv.c')
+without_waitv = executable('without_waitv', 'without_waitv.c',
+                           include_directories: [public_includes, private_includes])
 
 # These run on the embedded link here, and again on the module link in the guest.
 foreach name : ['test_owner_death', 'test_storm']

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* Runs a program as Linux 5.15 would: with no futex_waitv(). */
+#include "link/embedded.h"
+
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 int main(int argc, char **argv)
