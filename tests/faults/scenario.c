@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "scenario.h"
 
+#include <accel/dlpack.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -78,6 +79,21 @@ static accel_status describe(struct scene *s)
 	TRY(accel_device_get_properties(s->id, &properties, sizeof(properties)));
 	TRY(accel_device_memory_stats(s->device, &stats, sizeof(stats)));
 	assert_true(properties.name[0] && stats.total_bytes);
+	return ACCEL_OK;
+}
+
+static accel_status find(struct scene *s)
+{
+	accel_device_id ids[8], found;
+	accel_device_properties cpu;
+	size_t count;
+
+	TRY(accel_device_list(ids, 8, &count));
+	TRY(accel_device_get_properties(ids[0], &cpu, sizeof(cpu)));
+	TRY(accel_device_find(cpu.name, &found));
+	assert_true(accel_is_cpu(found));
+	TRY(accel_device_find_exact(cpu.name, 0, &found));
+	assert_true(accel_is_cpu(found));
 	return ACCEL_OK;
 }
 
@@ -214,6 +230,26 @@ static accel_status share(struct scene *s)
 	return expect(s, s->own.b, 0x09090909);
 }
 
+static accel_status lend(struct scene *s)
+{
+	struct DLManagedTensorVersioned *tensor;
+	accel_status status;
+
+	TRY(accel_device_open(accel_cpu(0), &s->own.cpu));
+	TRY(accel_region_create(s->own.cpu, BYTES, 0, &s->own.region));
+	TRY(accel_region_export_readonly(s->own.region, &s->own.fd));
+	TRY(accel_region_import(s->own.fd, &s->own.imported_region));
+	TRY(accel_buffer_from_region(s->own.cpu, s->own.imported_region, &s->own.a));
+	TRY(accel_buffer_to_dlpack_versioned(s->own.a, 0, (const int64_t[]){ WORDS }, 1,
+					     ACCEL_DTYPE_U32, &tensor));
+	/* A refusal leaves the tensor whole, and the caller's. */
+	status = accel_buffer_from_dlpack_versioned(s->own.cpu, tensor, &s->own.b);
+	if (status)
+		assert_ok(accel_buffer_from_dlpack_versioned(s->own.cpu, tensor, &s->own.b));
+	assert_ptr_equal(accel_buffer_data(s->own.b), accel_buffer_data(s->own.a));
+	return status;
+}
+
 /* clang-format off */
 #define STEP(name) { #name, name }
 /* clang-format on */
@@ -222,8 +258,9 @@ static const struct step {
 	const char *name;
 	accel_status (*run)(struct scene *s);
 } steps[] = {
-	STEP(open_device), STEP(describe), STEP(allocate), STEP(transfer),	STEP(launch),
-	STEP(replay),	   STEP(draw),	   STEP(order),	   STEP(signal_fences), STEP(share),
+	STEP(open_device),   STEP(describe), STEP(allocate), STEP(transfer),
+	STEP(launch),	     STEP(replay),   STEP(draw),     STEP(order),
+	STEP(signal_fences), STEP(share),    STEP(find),     STEP(lend),
 };
 
 static const struct step *const steps_end = steps + sizeof(steps) / sizeof(steps[0]);

@@ -32,6 +32,18 @@ static void fail_each(VkResult error, accel_status status, const char *words)
 	assert_true(faults > 50);
 }
 
+static void a_failed_start_is_tried_again(void **state)
+{
+	int32_t count;
+
+	layer.error = VK_ERROR_OUT_OF_HOST_MEMORY;
+	arm(1);
+	assert_refused(accel_device_count(ACCEL_API_VULKAN, &count), ACCEL_ERR_NO_MEMORY,
+		       "vkCreateInstance");
+	assert_ok(accel_device_count(ACCEL_API_VULKAN, &count));
+	assert_int_equal(count, 1);
+}
+
 static void each_call_may_run_out_of_memory(void **state)
 {
 	fail_each(VK_ERROR_OUT_OF_HOST_MEMORY, ACCEL_ERR_NO_MEMORY, "VK_ERROR_OUT_OF_HOST_MEMORY");
@@ -45,6 +57,7 @@ static void each_call_may_lose_the_device(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_failed_start_is_tried_again),
 		cmocka_unit_test(each_call_may_run_out_of_memory),
 		cmocka_unit_test(each_call_may_lose_the_device),
 	};
