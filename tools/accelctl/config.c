@@ -176,14 +176,27 @@ static bool read_text(struct config *config, char *text)
 	return true;
 }
 
+/* Stops once it is past the limit, so that an endless file is refused too. */
+static char *load(FILE *file, size_t *size)
+{
+	char *text = NULL;
+
+	*size = 0;
+	do {
+		text = must(realloc(text, *size + BUFSIZ + 1));
+		*size += fread(text + *size, 1, BUFSIZ, file);
+	} while (*size <= CONFIG_MAX_BYTES && !feof(file) && !ferror(file));
+	text[*size] = 0;
+	return text;
+}
+
 bool config_read(FILE *file, struct config *out)
 {
-	char *text = must(malloc(CONFIG_MAX_BYTES + 2));
-	size_t size = fread(text, 1, CONFIG_MAX_BYTES + 1, file);
+	size_t size;
+	char *text = load(file, &size);
 	bool ok;
 
 	*out = (struct config){ 0 };
-	text[size] = 0;
 	if (ferror(file))
 		ok = mistake(out, "cannot read it: %m");
 	else if (size > CONFIG_MAX_BYTES)

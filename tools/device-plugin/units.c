@@ -86,8 +86,8 @@ bool choose_units(char **available, size_t num_available, char **required, size_
 		return false;
 	for (taken = 0; taken < num_required; taken++)
 		chosen[taken] = required[taken];
-	for (char **id = available + best; taken < count; id++)
-		if (!is_among(*id, required, num_required))
-			chosen[taken++] = *id;
+	for (size_t i = best; taken < count; i++)
+		if (!is_among(available[i], required, num_required))
+			chosen[taken++] = available[i];
 	return true;
 }
