@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define VENDOR_NVIDIA 0x10de
 /* A few uncompressed camera frames; the usual default of 8 MiB is short of one in 4K. */
 #define AMPLE_MEMLOCK (64 << 20)
 
@@ -147,7 +146,7 @@ static void check_drivers(struct doctor *doctor)
 			doctor, "driver", WARNING,
 			format_text("no backend shows %s (%s %s)", function->address,
 				    function->vendor, function->device),
-			function->vendor_id == VENDOR_NVIDIA ?
+			function->vendor_id == PCI_VENDOR_NVIDIA ?
 				"install NVIDIA's driver, and check CUDA_VISIBLE_DEVICES" :
 				"if it can compute, install its kernel driver, firmware and Vulkan ICD");
 	}

@@ -22,4 +22,4 @@ accelctl = executable('accelctl',
   install: true,
   install_rpath: tool_rpath,
 )
-install_man('../man/accelctl.1', '../man/kaccel.conf.5')
+install_man('../man/accel-kernelc.1', '../man/accelctl.1', '../man/kaccel.conf.5')

@@ -58,6 +58,18 @@ static int create_slices(struct slices *slices)
 	return status;
 }
 
+/* A process's client ends with its address space, which a reader of /proc can hold for a moment. */
+static accel_status remove_when_idle(const char *node)
+{
+	accel_status status = accel_node_remove(node, 0);
+
+	for (int tries = 0; status == ACCEL_ERR_INVALID && tries < 50; tries++) {
+		usleep(10000);
+		status = accel_node_remove(node, 0);
+	}
+	return status;
+}
+
 /* Takes each slice's last figures, and keeps those that it could read. */
 static void destroy_slices(struct slices *slices)
 {
@@ -71,7 +83,7 @@ static void destroy_slices(struct slices *slices)
 			continue;
 		}
 		slices->nodes[kept++] = node;
-		if (accel_node_remove(node.name, 0))
+		if (remove_when_idle(node.name))
 			report("%s; 'accelctl slice destroy %s %s' removes it later",
 			       accel_last_error(), node.device, node.slice);
 	}

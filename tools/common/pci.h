@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #define PCI_NAME_SIZE 128
+#define PCI_VENDOR_NVIDIA 0x10de
 
 struct pci_names {
 	char address[32];

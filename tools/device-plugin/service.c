@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The calls that kubelet makes. Replies are built on the heap, as protobuf-c frees them. */
 #include "devices.h"
+#include "pci.h"
 #include "plugin.h"
 
 #define SERVICE "/v1beta1.DevicePlugin/"
@@ -97,7 +98,8 @@ static Kube__Grant *grant_new(const accel_node_info *node, bool in_cdi_spec)
 
 	add_variable(grant, "ACCEL_SLICE", must(strdup(node->slice)));
 	/* NVIDIA's container runtime adds the driver's files for the GPU named here. */
-	if (device && accel_is_cuda(device->id) && *node_pci_address(node->device).text)
+	if (device && device_has_uuid(device) &&
+	    pci_get_names(node_pci_address(node->device).text).vendor_id == PCI_VENDOR_NVIDIA)
 		add_variable(grant, "NVIDIA_VISIBLE_DEVICES",
 			     format_text("GPU-%s", UUID_TEXT(device->uuid)));
 	for (size_t i = 0; i < files.count; i++) {
