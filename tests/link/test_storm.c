@@ -23,8 +23,7 @@
 #define MAX_BUFFERS 4
 #define SLICE_LIMIT (24 * MIB)
 /* How many signals a worker may make between two checks. */
-#define BURST 16
-#define SIGNALS_PER_CHURN 8
+#define BURST 12
 
 struct report {
 	atomic_uint allowance; /* the highest value that it may signal */
@@ -144,7 +143,7 @@ static void work(int socket)
 	require(!pthread_create(&follower, NULL, follow, &socket));
 	for (uint64_t next = 1;; next++) {
 		await_count(&report->allowance, next, 10 * PATIENCE);
-		if (next % SIGNALS_PER_CHURN == 0)
+		if (next % BURST == 3 * (uint64_t)self)
 			churn(device, buffers);
 		atomic_store_explicit((_Atomic uint64_t *)accel_region_data(region), next,
 				      memory_order_relaxed);
@@ -243,6 +242,10 @@ static void strike(void)
 
 static void nobody_stalls_or_misses_a_wake_up(void **state)
 {
+	int32_t sockets;
+
+	/* The workers inherit the topology, which is slow to read under a debug kernel. */
+	assert_ok(accel_device_count(ACCEL_API_CPU, &sockets));
 	reports = mmap(NULL, NUM_WORKERS * sizeof(*reports), PROT_READ | PROT_WRITE,
 		       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	assert_true(reports != MAP_FAILED);
@@ -257,7 +260,7 @@ static void nobody_stalls_or_misses_a_wake_up(void **state)
 		if (i % 20 == 0)
 			time_a_burst();
 		strike();
-		if (i % 100 == 99)
+		if (i % 50 == 49)
 			print_message("# %llu kills so far\n", (unsigned long long)i + 1);
 	}
 	for (int i = 0; i < NUM_WORKERS; i++)
