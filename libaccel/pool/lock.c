@@ -7,17 +7,26 @@
 #include "pool/lock.h"
 #include "pool/tuning.h"
 
+static void nap(void)
+{
+	const struct timespec time = to_timespec(LOCK_SLEEP_NS);
+
+	nanosleep(&time, NULL);
+}
+
 static unsigned int turns_taken(struct spinlock *lock)
 {
 	return atomic_load_explicit(&lock->turns, memory_order_relaxed);
 }
 
 /* Keeps off the lock's cache line for a while, and tells how often it was taken meanwhile. */
-static unsigned int watch(struct spinlock *lock, int64_t ns)
+static unsigned int watch(struct spinlock *lock, int64_t ns, bool asleep)
 {
 	unsigned int before = turns_taken(lock);
 	int64_t deadline = deadline_after(ns);
 
+	if (asleep)
+		nap();
 	while (!deadline_passed(deadline))
 		for (int i = 0; i < LOCK_PAUSES; i++)
 			cpu_relax();
@@ -32,22 +41,21 @@ static bool try_lock(struct spinlock *lock)
 
 void spin_lock_contended(struct spinlock *lock)
 {
-	const struct timespec nap = to_timespec(LOCK_SLEEP_NS);
 	int64_t start = clock_now(), burst_end;
 	unsigned int turns, more = 1;
 	bool hammered;
 
-	turns = watch(lock, LOCK_WATCH_NS);
+	turns = watch(lock, LOCK_WATCH_NS, false);
 	burst_end = atomic_load_explicit(&lock->burst_end, memory_order_relaxed);
 	/* A burst is over early if its owner has stopped. */
 	for (; more && !deadline_passed(burst_end); turns += more)
-		more = watch(lock, LOCK_BURST_CHECK_NS);
+		more = watch(lock, LOCK_BURST_CHECK_NS, turns > LOCK_NAP_TURNS);
 	hammered = turns * LOCK_HAMMER_NS > clock_now() - start;
 
 	while (!try_lock(lock)) {
 		/* Yielding would not let a holder of lower real-time priority run. */
 		if (deadline_passed(start + LOCK_SPIN_NS))
-			nanosleep(&nap, NULL);
+			nap();
 		else
 			cpu_relax();
 	}

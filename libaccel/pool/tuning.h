@@ -61,8 +61,10 @@
 /* Long beside the ten microseconds that it takes to move the heaps to another core's cache. */
 #define LOCK_BURST_NS (200 * NS_PER_US)
 #define LOCK_BURST_CHECK_NS (5 * NS_PER_US)
+/* After this many turns a waiter sleeps the burst out: spinning slows a holder on its core. */
+#define LOCK_NAP_TURNS 250
 /* After this long the holder has been preempted, and waiters sleep. */
-#define LOCK_SPIN_NS (LOCK_BURST_NS + 50 * NS_PER_US)
+#define LOCK_SPIN_NS (LOCK_BURST_NS + 150 * NS_PER_US)
 #define LOCK_SLEEP_NS (20 * NS_PER_US)
 /* Between readings of the clock, which would slow a holder on the same core. */
 #define LOCK_PAUSES 8
