@@ -105,7 +105,7 @@ struct backend_ops {
 	accel_status (*open)(int32_t index, struct backend_device **out);
 	void (*close)(struct backend_device *device);
 	/* Optional. Waits for all work on the device, other libraries' included. */
-	void (*drain)(struct backend_device *device);
+	accel_status (*drain)(struct backend_device *device);
 
 	/* Asked only of ACCEL_MEMORY_DEVICE; ACCEL_ERR_UNSUPPORTED if the driver does not say. */
 	accel_status (*free_bytes)(struct backend_device *device, uint64_t *out);

@@ -147,9 +147,10 @@ static accel_status cuda_open(int32_t index, struct backend_device **out)
 	return ACCEL_OK;
 }
 
-static void cuda_drain(struct backend_device *device)
+static accel_status cuda_drain(struct backend_device *device)
 {
-	CLEAN_UP(to_cuda(device)->context, cu.CtxSynchronize());
+	return IN_CONTEXT(to_cuda(device)->context,
+			  cuda_check(cu.CtxSynchronize(), "cuCtxSynchronize"));
 }
 
 const struct backend_ops cuda_backend = {

@@ -119,55 +119,85 @@ static uint64_t evict_range(struct pool *pool, const struct range *range, uint64
 /* Adds to evicted until it reaches bytes. Largest first: best fit comes to those last. */
 static uint64_t evict_heap(struct pool *pool, struct heap *heap, uint64_t bytes, uint64_t evicted)
 {
-	struct range *range = heap_last(heap), *previous;
-
-	for (; range && range->size >= pool->page_bytes && evicted < bytes; range = previous) {
-		previous = heap_previous(heap, range);
+	for (struct range *range = heap_last(heap);
+	     range && range->size >= pool->page_bytes && evicted < bytes;
+	     range = heap_previous(heap, range))
 		evicted += evict_range(pool, range, bytes - evicted);
-		if (range_is_whole(range) && evicted < bytes) {
-			range->segment->bytes = 0;
-			heap_remove(heap, range);
-		}
-	}
 	return evicted;
 }
 
-static uint64_t unmap_leaving(struct pool *pool, struct segment *arena)
+/* Under both locks. */
+static void note_mapped(const struct pool *pool, const struct extent *extent)
+{
+	struct segment *arena = extent->arena;
+	struct span rest;
+
+	bitmap_assign(arena->mapped, extent->pages, true);
+	arena->top = MAX(arena->top, extent->pages.end);
+	rest = (struct span){ arena->solid / pool->page_bytes, arena->top };
+	arena->solid = bitmap_find(arena->mapped, rest, false) * pool->page_bytes;
+}
+
+/* Unmaps the pages that are leaving, or takes them back. Returns the calls to the driver. */
+static uint64_t settle_leaving(struct pool *pool, struct segment *arena, bool unmap)
 {
 	struct span rest = { 0, arena->top }, run;
 	accel_device *device = pool->device;
 	uint64_t calls = 0;
 
-	for (; bitmap_next_run(arena->leaving, &rest, true, &run); calls++) {
-		device->ops->unmap(device->backend, arena->memory, run.first * pool->page_bytes,
-				   (run.end - run.first) * pool->page_bytes);
+	while (bitmap_next_run(arena->leaving, &rest, true, &run)) {
 		bitmap_assign(arena->leaving, run, false);
+		if (unmap) {
+			device->ops->unmap(device->backend, arena->memory,
+					   run.first * pool->page_bytes,
+					   (run.end - run.first) * pool->page_bytes);
+			calls++;
+		} else {
+			spin_lock(&pool->lock);
+			note_mapped(pool, &(struct extent){ arena, run });
+			spin_unlock(&pool->lock);
+		}
 	}
 	return calls;
 }
 
-/* A thread that wants an evicted page finds it missing, and waits for driver_lock to map it. */
-static uint64_t arena_trim(struct pool *pool, uint64_t least, uint64_t most)
+/* It stays if the caller has taken a range of it, and has yet to map the pages. */
+static void destroy_if_bare(struct pool *pool, struct segment *arena)
 {
-	uint64_t bytes = MIN(least, align_down(most, pool->page_bytes)), evicted = 0, calls = 0;
+	struct range *range;
+
+	if (bitmap_find(arena->mapped, (struct span){ 0, arena->top }, true) < arena->top)
+		return;
+	spin_lock(&pool->lock);
+	range = heap_first(arena->heap, arena->bytes);
+	while (range && !(range->segment == arena && range_is_whole(range)))
+		range = heap_next(arena->heap, range);
+	if (range)
+		heap_remove(arena->heap, range);
+	spin_unlock(&pool->lock);
+	if (range) {
+		LIST_REMOVE(arena, entry);
+		arena_destroy(pool, arena);
+	}
+}
+
+/* A thread that wants an evicted page finds it missing, and waits for driver_lock to map it. */
+static uint64_t arena_trim(struct pool *pool, struct zone *zone, uint64_t least, uint64_t most)
+{
+	uint64_t bytes = MIN(least, align_down(most, pool->page_bytes)), evicted, calls = 0;
 	struct segment *arena, *next;
 
 	spin_lock(&pool->lock);
-	for (struct zone *zone = &pool->zone; zone; zone = zone->next) {
-		evicted = evict_heap(pool, &zone->large, bytes, evicted);
-		evicted = evict_heap(pool, &zone->small, bytes, evicted);
-	}
+	evicted = evict_heap(pool, &zone->large, bytes, 0);
+	evicted = evict_heap(pool, &zone->small, bytes, evicted);
 	spin_unlock(&pool->lock);
-	if (evicted)
-		drain_streams(pool);
+	if (evicted && !zone_drain(pool, zone))
+		evicted = 0;
 
 	for (arena = LIST_FIRST(&pool->arenas); arena; arena = next) {
 		next = LIST_NEXT(arena, entry);
-		calls += unmap_leaving(pool, arena);
-		if (!arena->bytes) {
-			LIST_REMOVE(arena, entry);
-			arena_destroy(pool, arena);
-		}
+		calls += settle_leaving(pool, arena, evicted);
+		destroy_if_bare(pool, arena);
 	}
 	budget_return(pool, evicted, calls);
 	return evicted;
@@ -205,18 +235,6 @@ static accel_status map_missing(struct pool *pool, uint64_t bytes, void *data)
 	return status;
 }
 
-/* Under both locks. */
-static void note_mapped(const struct pool *pool, const struct extent *extent)
-{
-	struct segment *arena = extent->arena;
-	struct span rest;
-
-	bitmap_assign(arena->mapped, extent->pages, true);
-	arena->top = MAX(arena->top, extent->pages.end);
-	rest = (struct span){ arena->solid / pool->page_bytes, arena->top };
-	arena->solid = bitmap_find(arena->mapped, rest, false) * pool->page_bytes;
-}
-
 static accel_status back_range(struct pool *pool, struct range *range, struct shortage *shortage)
 {
 	struct extent extent = { range->segment,
@@ -245,7 +263,7 @@ static accel_status take_from_new_arena(struct pool *pool, struct heap *heap, ui
 
 	/* Empty arenas may be what has used up the address space. */
 	if (status == ACCEL_ERR_NO_MEMORY) {
-		arena_trim(pool, UINT64_MAX, UINT64_MAX);
+		pool_trim(pool, UINT64_MAX, UINT64_MAX);
 		status = arena_create(pool, size, &arena);
 	}
 	if (status)

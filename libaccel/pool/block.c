@@ -101,21 +101,21 @@ static struct range *block_find(struct pool *pool, struct range *best, uint64_t 
 
 /* Empty blocks on their way back to the driver. */
 struct eviction {
-	LIST_HEAD(, segment) blocks;
+	struct range *ranges; /* taken, and linked by next */
 	uint64_t bytes;
 };
 
 static void evict(struct heap *heap, struct range *range, struct eviction *eviction)
 {
 	eviction->bytes += range->size;
-	LIST_INSERT_HEAD(&eviction->blocks, range->segment, entry);
-	heap_remove(heap, range);
+	range = heap_take(heap, range, range->size);
+	range->next = eviction->ranges;
+	eviction->ranges = range;
 }
 
 /* Under lock. The smallest empty block that is enough by itself, if there is one. */
-static void evict_one(struct pool *pool, uint64_t least, uint64_t most, struct eviction *eviction)
+static void evict_one(struct heap *heap, uint64_t least, uint64_t most, struct eviction *eviction)
 {
-	struct heap *heap = &pool->zone.large;
 	struct range *range = least < HEAP_MAX_BYTES ? heap_first(heap, least) : NULL;
 
 	while (range && !(range_is_whole(range) && range->size >= least))
@@ -141,30 +141,38 @@ static void evict_many(struct pool *pool, struct zone *zone, uint64_t least, uin
 	}
 }
 
-static void release_evicted(struct pool *pool, struct eviction *eviction)
+/* Returns how much has gone back. */
+static uint64_t release_evicted(struct pool *pool, struct zone *zone, struct eviction *eviction)
 {
-	struct segment *block, *next;
+	bool release = eviction->bytes && zone_drain(pool, zone);
+	struct range *range, *next;
 
-	if (eviction->bytes)
-		drain_streams(pool);
-	for (block = LIST_FIRST(&eviction->blocks); block; block = next) {
-		next = LIST_NEXT(block, entry);
-		block_release(pool, block->memory, block->bytes);
-		free(block);
+	for (range = eviction->ranges; range; range = next) {
+		struct segment *block = range->segment;
+
+		next = range->next;
+		spin_lock(&pool->lock);
+		range = heap_give(block->heap, range);
+		if (release)
+			heap_remove(block->heap, range);
+		spin_unlock(&pool->lock);
+		if (release) {
+			block_release(pool, block->memory, block->bytes);
+			free(block);
+		}
 	}
+	return release ? eviction->bytes : 0;
 }
 
-static uint64_t block_trim(struct pool *pool, uint64_t least, uint64_t most)
+static uint64_t block_trim(struct pool *pool, struct zone *zone, uint64_t least, uint64_t most)
 {
 	struct eviction eviction = { 0 };
 
 	spin_lock(&pool->lock);
-	evict_one(pool, least, most, &eviction);
-	for (struct zone *zone = &pool->zone; zone; zone = zone->next)
-		evict_many(pool, zone, least, most, &eviction);
+	evict_one(&zone->large, least, most, &eviction);
+	evict_many(pool, zone, least, most, &eviction);
 	spin_unlock(&pool->lock);
-	release_evicted(pool, &eviction);
-	return eviction.bytes;
+	return release_evicted(pool, zone, &eviction);
 }
 
 /* A size that falls on another's entry replaces it. */
@@ -181,7 +189,6 @@ static struct traded *traded_entry(struct pool *pool, uint64_t bytes)
 static void trade(struct pool *pool, struct zone *zone, uint64_t size)
 {
 	struct eviction eviction = { 0 };
-	struct segment *block;
 	struct traded *wanted;
 
 	spin_lock(&pool->lock);
@@ -191,12 +198,12 @@ static void trade(struct pool *pool, struct zone *zone, uint64_t size)
 		wanted->times -= TRADES_PER_GROWTH;
 	else
 		evict_many(pool, zone, size, UINT64_MAX, &eviction);
-	LIST_FOREACH(block, &eviction.blocks, entry) {
-		traded_entry(pool, block->bytes)->times++;
-		pool->risk.churn += block->bytes >= size ? block->bytes : 0;
+	for (const struct range *range = eviction.ranges; range; range = range->next) {
+		traded_entry(pool, range->size)->times++;
+		pool->risk.churn += range->size >= size ? range->size : 0;
 	}
 	spin_unlock(&pool->lock);
-	release_evicted(pool, &eviction);
+	release_evicted(pool, zone, &eviction);
 }
 
 /* Brings the bounds on risk up to date, and returns what the pool can hope to hold. */

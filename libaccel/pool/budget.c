@@ -89,7 +89,7 @@ accel_status budget_obtain(struct pool *pool, uint64_t bytes, acquire_fn acquire
 
 	do
 		status = budget_try(pool, bytes, acquire, data, shortage);
-	while (shortage->of && pool->source->trim(pool, shortage->excess, UINT64_MAX));
+	while (shortage->of && pool_trim(pool, shortage->excess, UINT64_MAX));
 	return status;
 }
 

@@ -57,7 +57,7 @@ void heap_remove(struct heap *heap, struct range *range);
 
 /* The free range that fits best, or NULL. size is below HEAP_MAX_BYTES. */
 struct range *heap_find(const struct heap *heap, uint64_t size);
-/* Takes the first size bytes of a free range. Needs a spare. */
+/* Takes the first size bytes of a free range. Needs a spare, unless that is all of it. */
 struct range *heap_take(struct heap *heap, struct range *range, uint64_t size);
 /* Frees a range, and returns the free range that it has become part of. */
 struct range *heap_give(struct heap *heap, struct range *range);

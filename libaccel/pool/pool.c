@@ -327,6 +327,15 @@ struct imports *pool_imports(struct pool *pool)
 	return &pool->imports;
 }
 
+uint64_t pool_trim(struct pool *pool, uint64_t least, uint64_t most)
+{
+	uint64_t trimmed = 0;
+
+	for (struct zone *zone = &pool->zone; zone && trimmed < least; zone = zone->next)
+		trimmed += pool->source->trim(pool, zone, least - trimmed, most - trimmed);
+	return trimmed;
+}
+
 /* Under both locks. Descriptors can go only all together, when no range is left. */
 static struct slab *take_unused_slabs(struct pool *pool)
 {
@@ -345,7 +354,7 @@ void pool_trim_all(struct pool *pool)
 	struct slab *slab, *next;
 
 	pthread_mutex_lock(&pool->driver_lock);
-	pool->source->trim(pool, UINT64_MAX, UINT64_MAX);
+	pool_trim(pool, UINT64_MAX, UINT64_MAX);
 	spin_lock(&pool->lock);
 	slab = take_unused_slabs(pool);
 	/* What comes next may be another workload. */
@@ -371,7 +380,7 @@ static void shed_cache(void *data)
 	floor = pool->cache_floor;
 	spin_unlock(&pool->lock);
 	if (cached > floor)
-		pool->source->trim(pool, cached - floor, cached - floor);
+		pool_trim(pool, cached - floor, cached - floor);
 	pthread_mutex_unlock(&pool->driver_lock);
 }
 
@@ -426,6 +435,7 @@ accel_status pool_create(accel_device *device, struct pool **out)
 void pool_destroy(struct pool *pool)
 {
 	link_unwatch_pressure(pool->device->link);
+	pool->closing = true;
 	pool_trim_all(pool);
 	budget_return(pool, pool->charged, 0);
 	for (struct zone *zone = pool->zone.next, *after; zone; zone = after) {

@@ -15,10 +15,10 @@ struct segment {
 	struct heap *heap;
 	uint64_t bytes;
 	uint64_t solid; /* a range that ends here or below needs no word from the source */
-	LIST_ENTRY(segment) entry;
 	/* Blocks only. */
 	uint64_t risk; /* 0 while it is empty */
 	/* Arenas only. */
+	LIST_ENTRY(segment) entry;
 	uint64_t top; /* no page from this one up has ever been mapped */
 	uint64_t *mapped; /* a bit for each page; written under both locks */
 	uint64_t *leaving; /* pages about to be unmapped; under driver_lock */
@@ -75,6 +75,7 @@ struct pool {
 
 	pthread_mutex_t driver_lock;
 	LIST_HEAD(, segment) arenas; /* under driver_lock */
+	bool closing;
 
 	struct imports imports;
 };
@@ -99,8 +100,8 @@ struct source {
 	/* Under driver_lock. Takes a range, with new memory behind it. */
 	accel_status (*grow)(struct pool *pool, struct heap *heap, uint64_t size,
 			     struct shortage *shortage, struct range **out);
-	/* Under driver_lock. Gives back idle memory until it reaches least; returns how much. */
-	uint64_t (*trim)(struct pool *pool, uint64_t least, uint64_t most);
+	/* Under driver_lock. As pool_trim(), for one zone. */
+	uint64_t (*trim)(struct pool *pool, struct zone *zone, uint64_t least, uint64_t most);
 };
 
 extern const struct source arena_source, block_source;
@@ -110,11 +111,18 @@ static inline struct heap *zone_heap(struct zone *zone, uint64_t size)
 	return size > SMALL_BYTES ? &zone->large : &zone->small;
 }
 
-/* Under driver_lock, before evicted memory goes: a foreign stream may still be using it. */
-static inline void drain_streams(struct pool *pool)
+/*
+ * Under driver_lock. Whether memory that has been evicted from a zone may go back to the driver: a
+ * foreign stream can still be using it. CUDA refuses the wait while a graph is being captured.
+ */
+static inline bool zone_drain(struct pool *pool, const struct zone *zone)
 {
-	if (pool->zone.next)
-		pool->device->ops->drain(pool->device->backend);
+	accel_status status;
+
+	if (zone == &pool->zone)
+		return true;
+	status = pool->device->ops->drain(pool->device->backend);
+	return !status || status == ACCEL_ERR_DEVICE_LOST || pool->closing;
 }
 
 static inline void gauge_add(struct gauge *gauge, uint64_t bytes)
@@ -143,6 +151,8 @@ static inline uint64_t cached_bytes(const struct pool *pool)
 	return pool->reserved.now - pool->allocated.now - pool->pending;
 }
 
+/* Under driver_lock. Gives back idle memory until that reaches least, and returns how much. */
+uint64_t pool_trim(struct pool *pool, uint64_t least, uint64_t most);
 /* Gives back all idle memory. No lock is held. */
 void pool_trim_all(struct pool *pool);
 

@@ -94,6 +94,24 @@ static void memory_changes_streams_only_after_its_work(void **state)
 	assert_ok(accel_device_set_memory_limit(device, ACCEL_NO_LIMIT));
 }
 
+static void memory_stays_if_the_wait_is_refused(void **state)
+{
+	void *tensor = accel_torch_alloc(BYTES, 1, streams[0]);
+	uint64_t reserved;
+
+	assert_ok(accel_device_release_cached_memory(device));
+	accel_torch_free(tensor, BYTES, 1, streams[0]);
+	cuda_double_fail("cuCtxSynchronize", 1, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+	assert_ok(accel_device_release_cached_memory(device));
+	reserved = test_stats(device).reserved_bytes;
+	assert_int_equal(reserved, BYTES);
+	assert_ptr_equal(accel_torch_alloc(BYTES, 1, streams[0]), tensor);
+	assert_int_equal(test_stats(device).reserved_bytes, reserved);
+	accel_torch_free(tensor, BYTES, 1, streams[0]);
+	assert_ok(accel_device_release_cached_memory(device));
+	assert_int_equal(test_stats(device).reserved_bytes, 0);
+}
+
 static void a_refusal_is_an_exception(void **state)
 {
 	assert_ok(accel_device_set_memory_limit(device, BYTES));
@@ -117,6 +135,7 @@ int main(void)
 		cmocka_unit_test_setup(tensors_count_in_their_devices_pool, start),
 		cmocka_unit_test_setup(only_the_same_stream_reuses_a_tensor, start),
 		cmocka_unit_test_setup(memory_changes_streams_only_after_its_work, start),
+		cmocka_unit_test_setup(memory_stays_if_the_wait_is_refused, start),
 		cmocka_unit_test_setup(a_refusal_is_an_exception, start),
 		cmocka_unit_test_setup(the_per_thread_stream_is_refused, start),
 	};

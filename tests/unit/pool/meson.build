@@ -10,7 +10,8 @@ endforeach
 foreach name : ['test_pool', 'test_pool_model', 'test_pool_policy']
   program = executable(name, name + '.c', 'fake.c', link_args: faked,
     dependencies: [libaccel_internal_dep, test_support_dep, trace_replay_dep])
-  test(name, program, protocol: 'tap', suite: 'unit', timeout: 300)
+  test(name, program, protocol: 'tap', timeout: 300,
+       suite: name == 'test_pool_policy' ? ['unit', 'once'] : 'unit')
 endforeach
 
 test('test_import',

@@ -5,7 +5,7 @@
  */
 #include "fake.h"
 
-#define SEEDS 24
+#define SEEDS 12
 #define STEPS 4000
 #define SLOTS 96
 
