@@ -18,7 +18,7 @@
 /* cuda.h's macros give the versioned symbol of a name. */
 #define LOOK_UP(name)                                           \
 	({                                                      \
-		static __typeof__(&name) function;              \
+		static __typeof__(&(name)) function;            \
 		if (!function)                                  \
 			function = dlsym(driver, STRING(name)); \
 		function;                                       \

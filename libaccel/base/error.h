@@ -3,6 +3,7 @@
 #define BASE_ERROR_H
 
 #include <accel/accel.h>
+#include <errno.h>
 
 #define ERROR_TEXT_SIZE 1024
 
@@ -21,8 +22,6 @@ void set_error(const char *format, ...) __attribute__((format(printf, 1, 2), col
 
 /* Writes a line to standard error if ACCEL_LOG is set. */
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-#include <errno.h>
 
 static inline accel_status errno_status(void)
 {

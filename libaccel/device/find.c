@@ -36,7 +36,7 @@ static bool joins_word(const char *at)
 
 enum name_match name_match(const char *name, const char *query)
 {
-	char text[NAME_SIZE], words[NAME_SIZE];
+	char text[NAME_SIZE] = "", words[NAME_SIZE] = "";
 	enum name_match best = MATCH_NONE;
 	size_t length;
 
