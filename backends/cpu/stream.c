@@ -26,8 +26,8 @@
 #define GRACE_NS (2 * NS_PER_US)
 /* How long a worker stays with one job while others want a thread. */
 #define SLICE_NS (200 * NS_PER_US)
-/* The most units between two looks at other streams. */
-#define MAX_PIECE 128
+/* The most units that a worker claims before it has seen how long they take. */
+#define FIRST_PIECE 128
 /* Each thread that joins a job wakes this many more, so a large crew wakes in logarithmic time. */
 #define FAN_OUT 2
 #define MAX_SPARE_ENTRIES 1024
@@ -165,7 +165,7 @@ static void job_start(struct stream *stream)
 	stream->num_lanes = MIN(units, stream->crew->size);
 	share = units / stream->num_lanes;
 	longer = units % stream->num_lanes;
-	stream->min_piece = share / 32 + 1;
+	stream->min_piece = stream->num_lanes > 1 ? share / 16 + 1 : share;
 	for (unsigned int i = 0; i < stream->num_lanes; i++) {
 		atomic_store_explicit(&stream->lanes[i].next, next, memory_order_relaxed);
 		next += share + (i < longer);
@@ -223,45 +223,59 @@ static void job_leave(struct stream *stream, bool drained)
 	job_offer(stream);
 }
 
-/* Pieces shrink towards the end of a lane, so that the threads finish together. */
-static uint64_t lane_claim(struct lane *lane, uint64_t min_piece, uint64_t *first)
+/*
+ * Each claim waits for the stores of the piece before, so pieces are large. They shrink towards the
+ * end of a lane, so that the threads finish together.
+ */
+static uint64_t lane_claim(struct lane *lane, uint64_t least, uint64_t most, uint64_t *first)
 {
 	uint64_t left, count;
 
 	*first = atomic_load_explicit(&lane->next, memory_order_relaxed);
 	do {
 		left = lane->end - *first;
-		count = MIN(MAX(left / 3, min_piece), MIN(left, MAX_PIECE));
+		count = MIN(MAX(left / 2, least), MIN(left, most));
 	} while (count && !atomic_compare_exchange_weak_explicit(&lane->next, first, *first + count,
 								 memory_order_relaxed,
 								 memory_order_relaxed));
 	return count;
 }
 
-static bool slice_over(struct crew *crew, int64_t *slice_end)
+/* A thread's stay with a job. */
+struct turn {
+	uint64_t max_piece;
+	int64_t start, piece_start; /* 0 for a waiter, whose turn lasts as long as the job */
+};
+
+/* Called after each piece. Lets pieces grow only while they stay well within a slice. */
+static bool turn_over(struct turn *turn, struct crew *crew, uint64_t units)
 {
-	if (!atomic_load_explicit(&crew->crowded, memory_order_relaxed))
+	int64_t now;
+
+	if (!turn->start)
 		return false;
-	if (!*slice_end)
-		*slice_end = clock_now() + SLICE_NS;
-	return deadline_passed(*slice_end);
+	now = clock_now();
+	if (units == turn->max_piece && now - turn->piece_start < SLICE_NS / 8)
+		turn->max_piece *= 4;
+	turn->piece_start = now;
+	return now - turn->start >= SLICE_NS &&
+	       atomic_load_explicit(&crew->crowded, memory_order_relaxed);
 }
 
 /* Called by a member, without the lock. False if it stopped early to give other streams a turn. */
-static bool job_run(struct stream *stream, unsigned int own_lane, bool takes_turns)
+static bool job_run(struct stream *stream, unsigned int own_lane, struct turn turn)
 {
 	const struct command *job = stream->job;
 	unsigned int num_lanes = stream->num_lanes;
 	uint64_t min_piece = stream->min_piece, first, count;
 	struct crew *crew = stream->crew;
-	int64_t slice_end = 0;
 
 	for (unsigned int i = 0; i < num_lanes; i++) {
 		struct lane *lane = &stream->lanes[(own_lane + i) % num_lanes];
 
-		while ((count = lane_claim(lane, min_piece, &first))) {
+		while ((count = lane_claim(lane, min_piece, turn.max_piece, &first))) {
 			command_run(job, first, count);
-			if (takes_turns && slice_over(crew, &slice_end))
+			if (turn_over(&turn, crew, count))
 				return false;
 		}
 	}
@@ -342,14 +356,17 @@ static void worker_run_job(struct worker *worker, struct stream *stream)
 {
 	struct crew *crew = worker->crew;
 	bool drained;
+	int64_t now;
 
 	crew->seeking--;
 	job_join(stream);
 	if (workers_needed(crew, crew->size) && !workers_needed(crew, other_cpus(crew)))
 		spin_for_wanted(crew, false, GRACE_NS);
 	unlock_and_recruit(crew, crew->size);
+	now = clock_now();
 	/* Lane 0 is for a waiter, or else for the worker that is woken last. */
-	drained = job_run(stream, worker - crew->workers + 1, true);
+	drained = job_run(stream, worker - crew->workers + 1,
+			  (struct turn){ FIRST_PIECE, now, now });
 	crew_lock(crew);
 	job_leave(stream, drained);
 	crew->seeking++;
@@ -385,6 +402,9 @@ static void *worker_main(void *data)
 	bool hopeful = true;
 
 	hwloc_set_cpubind(crew->device->topology, crew->device->cpus, HWLOC_CPUBIND_THREAD);
+	/* On a single CPU, preempting the submitter would only add two switches to each launch. */
+	if (crew->size == 1 && sched_getscheduler(0) == SCHED_OTHER)
+		sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
 	/* Its starter sets the state under the lock. */
 	crew_lock(crew);
 	crew_unlock(crew);
@@ -552,7 +572,7 @@ static void waiter_help(struct stream *stream)
 
 	job_join(stream);
 	unlock_and_recruit(crew, crew->size);
-	job_run(stream, 0, false);
+	job_run(stream, 0, (struct turn){ .max_piece = UINT64_MAX });
 	crew_lock(crew);
 	job_leave(stream, true);
 }
