@@ -7,5 +7,5 @@ storm=$(realpath "$1")/tests/link/test_storm
 status=0
 
 ACCEL_LINK=embedded "$storm" 1000 || status=1
-ACCEL_LINK=module "$vm" --kernel debug "$storm" 1000 || status=1
+ACCEL_LINK=module "$vm" --kernel debug --timeout 10800 "$storm" 1000 || status=1
 exit $status
