@@ -201,10 +201,14 @@ static accel_buffer *ones(size_t count)
 
 static void bench_saxpy(const char *work, uint32_t count)
 {
-	struct vectors v = { ones(count), ones(count), count };
+	struct vectors v = { .count = count };
 	const struct contestant contestants[] = { TIMED("libaccel", launch_saxpy, &v, 1),
 						  TIMED("OpenMP", peer_saxpy, &v, 1) };
 
+	if (!bench_wants(work))
+		return;
+	v.y = ones(count);
+	v.x = ones(count);
 	race(work, 1 / 0.95, contestants, 2);
 	accel_buffer_free(v.y);
 	accel_buffer_free(v.x);

@@ -13,9 +13,17 @@ kernelc_args = ['--cc', ' '.join(cc.cmd_array())]
 kernelc_args += glslang.found() ? ['--glslang', glslang.full_path()] : ['--without', 'vulkan']
 kernelc_args += clang.found() ? ['--clang', clang.full_path()] : ['--without', 'cuda']
 
+# A generator can depend only on targets.
+kernelc_modules = []
+foreach name : ['check', 'compilers', 'cpu', 'gpu', 'main', 'model', 'parse', 'render', 'tokens']
+  kernelc_modules += files('accel_kernelc' / name + '.py')
+endforeach
+kernelc_stamp = custom_target(input: kernelc_modules, output: 'stamp', command: ['touch', '@OUTPUT@'])
+
 # Turns NAME.kernel into NAME.kernel.c and NAME.kernel.h.
 kernel_generator = generator(kernelc,
   arguments: kernelc_args + ['@INPUT@', '-o', '@OUTPUT0@', '--depfile', '@DEPFILE@'],
   output: ['@PLAINNAME@.c', '@PLAINNAME@.h'],
   depfile: '@PLAINNAME@.d',
+  depends: kernelc_stamp,
 )

@@ -20,7 +20,7 @@ PRELUDE = r"""
 #else
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 /* Partial redundancy elimination turns selects into branches, which the vectoriser gives up on. */
-#pragma GCC optimize("O3", "fp-contract=off", "no-trapping-math", "no-tree-pre")
+#pragma GCC optimize("O3", "unroll-loops", "fp-contract=off", "no-trapping-math", "no-tree-pre")
 #define ACCEL_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
