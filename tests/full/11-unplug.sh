@@ -18,7 +18,7 @@ with socket.socket(socket.AF_UNIX) as qmp:
 END
 }
 
-"$top/scripts/vm" --kernel debug --qmp "$work/qmp" --device bochs-display,bus=hotplug,id=gpu \
+"$top/scripts/vm" --kernel 6.12 --qmp "$work/qmp" --device bochs-display,bus=slot0,id=gpu \
 	env KACCEL_TEST_UNPLUG=1 "$1/tests/kselftest/64/node" -t pci_removal_under_load |
 	while IFS= read -r line; do
 		echo "$line"

@@ -11,7 +11,6 @@
 #include <drm.h>
 #include <linux/dma-buf.h>
 #include <pthread.h>
-#include <setjmp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -38,12 +37,12 @@ static const char *const slice_names[] = { "a", "b", NULL, NULL };
 /* The first stays, so that its ledger can be checked; the second comes and goes. */
 static struct device devices[2];
 static char *arena;
+static int scratch;
 static struct {
 	uint64_t calls, successes;
 } * totals;
 
 static __thread uint64_t state;
-static __thread sigjmp_buf *on_fault;
 
 static uint64_t pick(uint64_t bound)
 {
@@ -67,6 +66,22 @@ static int slot(enum kind kind)
 static char *address(int fd)
 {
 	return arena + (fd - 100) * SPAN;
+}
+
+/* Through a file, as the address may be unmapped or read-only by now. */
+static uint64_t peek(const void *addr)
+{
+	off_t at = 8 * pick(64);
+	uint64_t value;
+
+	return pwrite(scratch, addr, 8, at) == 8 && pread(scratch, &value, 8, at) == 8 ? value : 0;
+}
+
+static bool poke(void *addr, uint64_t value)
+{
+	off_t at = 8 * pick(64);
+
+	return pwrite(scratch, &value, 8, at) == 8 && pread(scratch, addr, 8, at) == 8;
 }
 
 static int64_t deadline(void)
@@ -248,7 +263,7 @@ static void account(void)
 		break;
 	default:
 		page = (void *)address(fd);
-		ISSUE(fd, PRESSURE_ACK, pressure_ack, page->pressure_seq - !pick(4));
+		ISSUE(fd, PRESSURE_ACK, pressure_ack, peek(&page->pressure_seq) - !pick(4));
 	}
 }
 
@@ -279,7 +294,7 @@ static void use_fence(void)
 			   deadline(), count, pick(2));
 		break;
 	default:
-		page->value = pick(6);
+		poke(&page->value, pick(6));
 		ISSUE(fd, FENCE_WAKE, attach);
 	}
 }
@@ -350,7 +365,7 @@ static void meddle(void)
 		madvise(address(fd), PAGE, advice[pick(COUNT(advice))]);
 		break;
 	case 5:
-		((uint64_t *)address(fd))[pick(12)] = amount();
+		poke(address(fd) + 8 * pick(12), amount());
 		break;
 	default:
 		poll((struct pollfd[]){ { slot(NODE), POLLIN }, { slot(FENCE), POLLIN } }, 2,
@@ -364,16 +379,8 @@ static void step(void)
 						 account,   account,   account,	   use_fence,
 						 use_fence, use_fence, use_region, use_region,
 						 meddle,    meddle };
-	sigjmp_buf jump;
 
-	on_fault = &jump;
-	if (!sigsetjmp(jump, 0))
-		actions[pick(COUNT(actions))]();
-}
-
-static void fault(int signo)
-{
-	siglongjmp(*on_fault, 1);
+	actions[pick(COUNT(actions))]();
 }
 
 /* The raw call: the C library's fork() would wait for locks that other threads hold. */
@@ -424,11 +431,8 @@ static void *thread(void *seed)
 
 static void worker(uint64_t seed)
 {
-	struct sigaction action = { .sa_handler = fault, .sa_flags = SA_NODEFER };
 	pthread_t id;
 
-	MUST(sigaction(SIGSEGV, &action, NULL));
-	MUST(sigaction(SIGBUS, &action, NULL));
 	for (int i = 1; i < THREADS; i++)
 		CHECK(!pthread_create(&id, NULL, thread, (void *)(seed + i)));
 	thread((void *)seed);
@@ -464,7 +468,7 @@ static void run_round(uint64_t seed)
 		MUST(kill(-pids[i], SIGKILL));
 	}
 	while (wait(&status) > 0)
-		CHECK(status == SIGKILL || status == 0);
+		CHECK(WTERMSIG(status) == SIGKILL || status == 0);
 
 	EVENTUALLY(ledger_is_empty());
 	device_destroy(&devices[0]);
@@ -483,6 +487,7 @@ int main(int argc, char **argv)
 	}
 	end = now() + atoi(argv[1]) * SECOND;
 	seed = strtoull(argv[2], NULL, 0);
+	scratch = MUST(memfd_create("scratch", 0));
 	totals = shared_memory(PAGE);
 	arena = mmap(NULL, KINDS * SLOTS * SPAN, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	CHECK(arena != MAP_FAILED);
