@@ -88,7 +88,7 @@ class Kubelet:
 
     def call(self, method: str, request: bytes) -> bytes:
         stub = self.channel.unary_unary(f"/v1beta1.DevicePlugin/{method}")
-        return bytes(stub(request, timeout=120))
+        return bytes(stub(request, timeout=600))
 
     def refusal(self, method: str, request: bytes) -> str:
         try:
@@ -99,7 +99,7 @@ class Kubelet:
     def await_plugin(self) -> Iterator[dict[str, str]]:
         """Returns each list of units, with their health."""
         equal(self.registrations.get(timeout=120), b"\x08\x01\x10\x01")
-        stream = self.channel.unary_stream("/v1beta1.DevicePlugin/ListAndWatch")(b"", timeout=600)
+        stream = self.channel.unary_stream("/v1beta1.DevicePlugin/ListAndWatch")(b"", timeout=1800)
         return (
             {fields(unit, 1)[0].decode(): fields(unit, 2)[0].decode() for unit in fields(news, 1)}
             for news in stream

@@ -461,5 +461,7 @@ void grpc_server_free(struct grpc_server *server)
 	}
 	if (server->listener)
 		evconnlistener_free(server->listener);
+	/* A flush that is still pending holds its socket until the loop has seen it. */
+	event_base_loop(server->base, EVLOOP_NONBLOCK);
 	free(server);
 }

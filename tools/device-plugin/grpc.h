@@ -40,6 +40,7 @@ struct grpc_server *grpc_server_new(struct event_base *base, const struct grpc_m
 bool grpc_server_listen(struct grpc_server *server, const char *path);
 /* Serves a connected, non-blocking socket, and closes it after. */
 void grpc_server_adopt(struct grpc_server *server, int fd);
+/* Call it outside the event loop, of which it runs one pass. */
 void grpc_server_free(struct grpc_server *server);
 
 struct grpc_request {

@@ -34,6 +34,7 @@ struct daemon {
 	char *socket;
 	struct peer registry, pods;
 	double register_after;
+	struct event *round;
 };
 
 static void call(struct daemon *daemon, struct peer *peer, struct grpc_request request)
@@ -104,6 +105,7 @@ static void stay_registered(struct daemon *daemon)
 
 static void on_round(int fd, short events, void *user)
 {
+	struct timeval pause = { interval, (interval - (time_t)interval) * 1e6 };
 	Kube__Empty empty = KUBE__EMPTY__INIT;
 	struct daemon *daemon = user;
 
@@ -119,13 +121,15 @@ static void on_round(int fd, short events, void *user)
 				    .message = &empty.base,
 				    .reply_type = &kube__pod_list__descriptor,
 				    .done = on_pods });
+	/* From the round's end: back-to-back rounds on a slow machine would starve the sockets. */
+	event_base_update_cache_time(event_get_base(daemon->round));
+	if (event_add(daemon->round, &pause))
+		must(NULL);
 }
 
 static int serve(struct daemon *daemon, struct event_base *base)
 {
-	struct timeval period = { interval, (interval - (time_t)interval) * 1e6 };
 	struct exporter *exporter;
-	struct event *round;
 
 	exporter = exporter_start(base, address, leases_labels, &daemon->plugin.leases);
 	if (!exporter)
@@ -135,13 +139,11 @@ static int serve(struct daemon *daemon, struct event_base *base)
 		exporter_stop(exporter);
 		return EXIT_FAILURE;
 	}
-	round = must(event_new(base, -1, EV_PERSIST, on_round, daemon));
-	if (event_add(round, &period))
-		must(NULL);
-	event_active(round, EV_TIMEOUT, 0);
+	daemon->round = must(evtimer_new(base, on_round, daemon));
+	event_active(daemon->round, EV_TIMEOUT, 0);
 	serve_until_signalled(base);
 	unlink(daemon->socket);
-	event_free(round);
+	event_free(daemon->round);
 	exporter_stop(exporter);
 	return 0;
 }
