@@ -383,13 +383,22 @@ static void step(void)
 	actions[pick(COUNT(actions))]();
 }
 
+static void check_end(int status)
+{
+	if (status == 0 || status == SIGKILL)
+		return;
+	dprintf(STDOUT_FILENO, "# a process ended with wait status %#x\n", status);
+	abort();
+}
+
 /* The raw call: the C library's fork() would wait for locks that other threads hold. */
 static void fork_and_step(void)
 {
 	pid_t pid = syscall(SYS_fork);
 
 	if (pid) {
-		CHECK(pid < 0 || reap(pid) == 0);
+		if (pid > 0)
+			check_end(reap(pid));
 		return;
 	}
 	if (!pick(4)) {
@@ -468,7 +477,7 @@ static void run_round(uint64_t seed)
 		MUST(kill(-pids[i], SIGKILL));
 	}
 	while (wait(&status) > 0)
-		CHECK(WTERMSIG(status) == SIGKILL || status == 0);
+		check_end(status);
 
 	EVENTUALLY(ledger_is_empty());
 	device_destroy(&devices[0]);
