@@ -34,12 +34,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	list = (Kube__ChoiceList *)frame_parse(buffer, &kube__choice_list__descriptor, &reason);
 	require(!list != !reason);
 	if (list) {
-		for (size_t i = 0; i < list->n_containers; i++)
+		/* protobuf-c keeps some that it cannot write again; the plugin never sends any. */
+		bool unknown_fields = list->base.n_unknown_fields;
+
+		for (size_t i = 0; i < list->n_containers; i++) {
+			unknown_fields |= list->containers[i]->base.n_unknown_fields > 0;
 			check_choice(list->containers[i]);
+		}
 		evbuffer_drain(buffer, size);
 		frame_append(buffer, &list->base);
 		again = frame_parse(buffer, &kube__choice_list__descriptor, &reason);
-		require(again);
+		require(again || unknown_fields);
 		protobuf_c_message_free_unpacked(again, NULL);
 		kube__choice_list__free_unpacked(list, NULL);
 	}
