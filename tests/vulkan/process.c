@@ -119,6 +119,9 @@ static int exit_while_busy(void)
 
 static void exit_neither_waits_nor_prints(void **state)
 {
+	if (strstr(getenv("VK_ICD_FILENAMES") ?: "", "swiftshader"))
+		skip_because(
+			"SwiftShader's own threads can crash when a process exits while they work");
 	/* Before, as and after the driver takes up the work. */
 	for (exit_delay_us = 1; exit_delay_us < 100000; exit_delay_us *= 10)
 		assert_child(exit_while_busy, 0, NULL);
