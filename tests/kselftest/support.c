@@ -254,7 +254,11 @@ void await_sleep(pid_t pid)
 /* Only this thread, unlike the C library's wrapper. */
 void become_nobody(void)
 {
+#ifdef SYS_setresuid32
+	MUST(syscall(SYS_setresuid32, NOBODY, NOBODY, NOBODY));
+#else
 	MUST(syscall(SYS_setresuid, NOBODY, NOBODY, NOBODY));
+#endif
 }
 
 void set_rlimit(int resource, rlim_t value)
