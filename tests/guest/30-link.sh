@@ -7,7 +7,10 @@ status=0
 
 "$tests/test_budget" || status=1
 "$tests/test_choice" || status=1
-ACCEL_LINK=module "$tests/test_owner_death" || status=1
+# On the emulated debug kernel, exec() alone takes longer than the 100 ms that a death may.
+bound=100
+[ ! -e /sys/kernel/debug/kmemleak ] || bound=2000
+ACCEL_LINK=module "$tests/test_owner_death" $bound || status=1
 ACCEL_LINK=module "$tests/test_storm" 12 || status=1
 
 modprobe -a vgem loop || exit

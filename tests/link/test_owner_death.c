@@ -9,8 +9,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define BOUND (100 * MS)
 #define TRIES 50
+
+/* The argument, in milliseconds, replaces it. */
+static int64_t bound = 100 * MS;
 
 enum ending {
 	KILLED,
@@ -164,10 +166,10 @@ static void assert_heard_in_time(enum ending ending, bool in_pid_namespace)
 
 	plan.ending = ending;
 	plan.in_pid_namespace = in_pid_namespace;
-	for (int i = 0; i < TRIES && delay > BOUND; i++)
+	for (int i = 0; i < TRIES && delay > bound; i++)
 		delay = time_one_death();
 	print_message("# every waiter knew after %lld us\n", (long long)delay / 1000);
-	assert_in_range(delay, 0, BOUND);
+	assert_in_range(delay, 0, bound);
 }
 
 static void a_killed_owner(void **state)
@@ -261,7 +263,7 @@ static void every_fence_of_a_large_owner_fails(void **state)
 	}
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_killed_owner),
@@ -273,5 +275,7 @@ int main(void)
 		cmocka_unit_test(every_fence_of_a_large_owner_fails),
 	};
 
+	if (argc > 1)
+		bound = atoi(argv[1]) * MS;
 	return run_tap(tests);
 }
