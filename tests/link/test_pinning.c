@@ -119,10 +119,16 @@ static void read_fixed(int fd, void *data)
 
 static void direct_io_and_io_uring_take_the_mappings(void **state)
 {
-	accel_region *source = pinned_region(), *target = pinned_region(), *imported;
-	int fd = open(disk, O_RDWR | O_DIRECT | O_CLOEXEC), exported;
-	void *mappings[3] = { accel_region_data(target) };
+	accel_region *source, *target, *imported;
+	void *mappings[3];
+	int fd, exported;
 
+	if (!*disk)
+		skip_because("this kernel has no loop device to read from");
+	source = pinned_region();
+	target = pinned_region();
+	fd = open(disk, O_RDWR | O_DIRECT | O_CLOEXEC);
+	mappings[0] = accel_region_data(target);
 	assert_ok(accel_region_export(target, &exported));
 	assert_ok(accel_region_import(exported, &imported));
 	close(exported);
