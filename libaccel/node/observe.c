@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: MIT
+/* Listing nodes and their clients. */
+#include "base/util.h"
+#include "node/target.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* A list for the caller, whose entries may be of another size than ours. */
+struct list {
+	char *entries;
+	size_t entry_size;
+	size_t count;
+};
+
+static void copy_counters(accel_counter *to, const struct kaccel_counter *from)
+{
+	for (int i = 0; i < ACCEL_NUM_COUNTERS; i++)
+		to[i] = (accel_counter){ from[i].used, from[i].peak, from[i].max };
+}
+
+static accel_node_info describe(const struct kaccel_node_info *node,
+				const struct kaccel_usage *usage)
+{
+	bool slice = usage->level == KACCEL_LEVEL_SLICE;
+	accel_node_info info = { .id = slice ? usage->id : node->device_id,
+				 .numa_node = node->numa_node,
+				 .num_clients = usage->clients,
+				 .num_refusals = usage->refusals };
+
+	memcpy(info.device, node->device_name, sizeof(info.device));
+	if (slice)
+		memcpy(info.slice, usage->name, sizeof(info.slice));
+	snprintf(info.name, sizeof(info.name), "%.63s%s%.63s", info.device, slice ? "." : "",
+		 info.slice);
+	copy_counters(info.counters, usage->mem);
+	return info;
+}
+
+accel_status accel_node_get_info(const char *node, accel_node_info *out, size_t size)
+{
+	struct target target;
+	accel_node_info info;
+	accel_status status;
+
+	if (!out)
+		return fail_null();
+	status = target_open(node, &target);
+	if (status)
+		return status;
+	close(target.fd);
+	info = describe(&target.node, &target.usage);
+	copy_struct(out, size, &info, sizeof(info));
+	return ACCEL_OK;
+}
+
+static accel_status list_make_room(struct list *list, size_t more)
+{
+	char *entries = reallocarray(list->entries, list->count + more + 1, list->entry_size);
+
+	if (!entries)
+		return fail_no_host_memory();
+	list->entries = entries;
+	return ACCEL_OK;
+}
+
+static void list_append(struct list *list, const void *entry, size_t size)
+{
+	copy_struct(list->entries + list->count++ * list->entry_size, list->entry_size, entry,
+		    size);
+}
+
+static accel_status list_node(struct list *list, const char *name)
+{
+	struct kaccel_usage *slices = NULL;
+	struct target target;
+	accel_status status;
+	uint32_t count = 0;
+
+	status = target_open_own(name, &target);
+	if (status)
+		return status;
+	if (!target.node.slice_id)
+		status = target_fetch_slices(&target, &slices, &count);
+	close(target.fd);
+	if (!status)
+		status = list_make_room(list, count + 1);
+	for (uint32_t i = 0; i <= count && !status; i++) {
+		accel_node_info info = describe(&target.node, i ? &slices[i - 1] : &target.usage);
+
+		list_append(list, &info, sizeof(info));
+	}
+	free(slices);
+	return status;
+}
+
+static bool is_slice_of(const char *name, const char *device)
+{
+	return device && !strncmp(name, device, strlen(device)) && name[strlen(device)] == '.';
+}
+
+accel_status accel_node_list(accel_node_info **nodes, size_t size, size_t *count)
+{
+	struct list list = { .entry_size = size };
+	const char *listed = NULL;
+	struct node_names names;
+	accel_status status;
+
+	if (!nodes || !size || !count)
+		return fail_null();
+	status = node_names_read(&names);
+	if (status)
+		return status;
+	if (!names.count)
+		status = fail(ACCEL_ERR_NOT_FOUND, "there are no nodes: " LOAD_THE_MODULE);
+	for (int i = 0; i < names.count && status != ACCEL_ERR_NO_MEMORY; i++) {
+		const char *name = names.entries[i]->d_name;
+
+		if (is_slice_of(name, listed))
+			continue;
+		status = list_node(&list, name);
+		if (!status)
+			listed = name;
+	}
+	node_names_free(&names);
+	if (status == ACCEL_ERR_NO_MEMORY || !list.count) {
+		free(list.entries);
+		return status;
+	}
+	*nodes = (accel_node_info *)list.entries;
+	*count = list.count;
+	return ACCEL_OK;
+}
+
+accel_status accel_node_find(accel_device_id id, char name[ACCEL_NODE_NAME_SIZE])
+{
+	accel_device_properties properties;
+	accel_status status;
+
+	if (!name)
+		return fail_null();
+	status = accel_device_get_properties(id, &properties, sizeof(properties));
+	return status ? status : node_of_device(&properties, name);
+}
+
+static accel_client_info describe_client(const struct kaccel_client_info *client,
+					 const struct kaccel_usage *slices, uint32_t num_slices)
+{
+	accel_client_info info = { .id = client->id,
+				   .pid = client->pid,
+				   .uid = client->uid,
+				   .live_bytes = client->live_bytes };
+
+	memcpy(info.command, client->comm, sizeof(info.command));
+	copy_counters(info.counters, client->mem);
+	for (uint32_t i = 0; i < num_slices && client->slice_id; i++)
+		if (slices[i].id == client->slice_id)
+			memcpy(info.slice, slices[i].name, sizeof(info.slice));
+	return info;
+}
+
+static accel_status list_clients(const struct target *target, struct list *list)
+{
+	struct kaccel_client_info *clients = NULL;
+	struct kaccel_usage *slices = NULL;
+	uint32_t count = 0, num_slices = 0;
+	accel_status status;
+
+	status = target_fetch_list(target, KACCEL_IOC_LIST_CLIENTS, sizeof(*clients),
+				   (void **)&clients, &count);
+	if (!status)
+		status = target_fetch_slices(target, &slices, &num_slices);
+	if (!status)
+		status = list_make_room(list, count);
+	for (uint32_t i = 0; i < count && !status; i++) {
+		accel_client_info info = describe_client(&clients[i], slices, num_slices);
+
+		if (!target->usage.id || target->usage.id == clients[i].slice_id)
+			list_append(list, &info, sizeof(info));
+	}
+	free(slices);
+	free(clients);
+	return status;
+}
+
+accel_status accel_node_list_clients(const char *node, accel_client_info **clients, size_t size,
+				     size_t *count)
+{
+	struct list list = { .entry_size = size };
+	struct target target;
+	accel_status status;
+
+	if (!clients || !size || !count)
+		return fail_null();
+	status = target_open(node, &target);
+	if (status)
+		return status;
+	status = list_clients(&target, &list);
+	close(target.fd);
+	if (!status) {
+		*clients = (accel_client_info *)list.entries;
+		*count = list.count;
+	}
+	return status;
+}
