@@ -58,10 +58,11 @@ void cpu_timer_destroy(struct backend_device *device, struct backend_timer *time
 accel_status cpu_timer_elapsed(struct backend_device *device, struct backend_timer *start,
 			       struct backend_timer *end, int64_t *ns);
 
-/* stream.c: the streams, and the crew of threads that runs them. */
+/* crew.c */
 accel_status crew_create(struct cpu_device *device, struct crew **out);
 void crew_destroy(struct crew *crew);
 
+/* stream.c */
 accel_status cpu_stream_create(struct backend_device *device, struct backend_stream **out);
 void cpu_stream_destroy(struct backend_stream *stream);
 accel_status cpu_submit(struct backend_stream *stream, const struct command *command);

@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Streams, and the crew of threads that runs them.
+ *
+ * A stream's oldest command is its job. The job's units are dealt into lanes, one for each thread
+ * that it can use. A thread joins a job, empties its own lane, steals from the others and leaves;
+ * the last to leave starts the next job. A thread's lane is the same from job to job, so it finds
+ * the data of a repeated launch in its own cache.
+ *
+ * The crew has a worker for each CPU. A thread that waits for a stream helps to run it, in place of
+ * a worker, so a short launch and its wait need no other thread at all.
+ *
+ * One lock guards all of this but the lanes, and orders each job's writes before the next job.
+ */
+#ifndef CPU_CREW_H
+#define CPU_CREW_H
+
+#include "cpu.h"
+#include "base/clock.h"
+
+#include <stdlib.h>
+#include <sys/queue.h>
+
+/* How long an idle thread spins: a few times the cost of sleeping and being woken. */
+#define SPIN_NS (50 * NS_PER_US)
+
+struct entry {
+	STAILQ_ENTRY(entry) link;
+	uint64_t position; /* of the latest mark just after it, or 0 */
+	struct command command;
+};
+
+struct lane {
+	_Alignas(CACHE_LINE) _Atomic uint64_t next;
+	uint64_t end;
+};
+
+struct stream {
+	struct backend_stream base;
+	struct crew *crew;
+	STAILQ_HEAD(, entry) entries;
+	struct entry *last;
+	STAILQ_HEAD(, entry) spare;
+	unsigned int num_spare;
+
+	/* Constant while the job has members. */
+	const struct command *job;
+	size_t step; /* within a graph */
+	unsigned int num_lanes;
+	uint64_t min_piece;
+
+	unsigned int members;
+	bool drained; /* every unit has been claimed */
+	TAILQ_ENTRY(stream) offer;
+	unsigned int sleepers;
+
+	/* Written under the lock, and polled without it. */
+	_Alignas(CACHE_LINE) _Atomic uint64_t done;
+	atomic_uint progress; /* changes when a job ends */
+
+	struct lane lanes[];
+};
+
+enum {
+	WORKER_UNBORN,
+	WORKER_ASLEEP,
+	WORKER_AWAKE
+};
+
+struct worker {
+	struct crew *crew;
+	pthread_t thread;
+	atomic_uint state; /* written under the lock; its futex */
+};
+
+struct crew {
+	struct cpu_device *device;
+	unsigned int size;
+
+	_Alignas(CACHE_LINE) pthread_mutex_t lock;
+	TAILQ_HEAD(, stream) offers; /* streams whose job has room for another thread */
+	unsigned int vacancies; /* over all of them */
+	unsigned int running; /* members of jobs, workers or not */
+	unsigned int seeking; /* workers that are awake, and in no job */
+	bool closing;
+
+	/* Set on unlocking, for threads that do not hold the lock. */
+	_Alignas(CACHE_LINE) atomic_bool wanted; /* a worker could join a job */
+	_Alignas(CACHE_LINE) atomic_bool crowded; /* there is more to run than there are CPUs */
+
+	_Alignas(CACHE_LINE) struct worker workers[];
+};
+
+static inline void crew_lock(struct crew *crew)
+{
+	pthread_mutex_lock(&crew->lock);
+}
+
+static inline bool worker_wanted(const struct crew *crew)
+{
+	return crew->vacancies && crew->running < crew->size;
+}
+
+/* A store of the same value would still take the line from every thread that polls it. */
+static inline void publish(atomic_bool *flag, bool value)
+{
+	if (atomic_load_explicit(flag, memory_order_relaxed) != value)
+		atomic_store_explicit(flag, value, memory_order_relaxed);
+}
+
+static inline void crew_unlock(struct crew *crew)
+{
+	publish(&crew->wanted, worker_wanted(crew) || crew->closing);
+	publish(&crew->crowded, crew->running + crew->vacancies > crew->size);
+	pthread_mutex_unlock(&crew->lock);
+}
+
+/* All CPUs but the one that the submitting thread is on, if there is another. */
+static inline unsigned int other_cpus(const struct crew *crew)
+{
+	return MAX(crew->size - 1, 1);
+}
+
+static inline void *alloc_lines(size_t bytes)
+{
+	size_t size = align_up(bytes, CACHE_LINE);
+	void *data = aligned_alloc(CACHE_LINE, size);
+
+	return data ? memset(data, 0, size) : NULL;
+}
+
+/* job.c */
+
+/* A thread's stay with a job. */
+struct turn {
+	uint64_t max_piece;
+	int64_t start, piece_start; /* 0 for a waiter, whose turn lasts as long as the job */
+};
+
+static inline unsigned int job_vacancies(const struct stream *stream)
+{
+	return stream->job && !stream->drained ? stream->num_lanes - stream->members : 0;
+}
+
+/* Makes the oldest command of a stream that has no job its job, and offers that to the crew. */
+void job_begin(struct stream *stream);
+void job_join(struct stream *stream);
+/* Called by a member, without the lock. False if it stopped early to give other streams a turn. */
+bool job_run(struct stream *stream, unsigned int own_lane, struct turn turn);
+void job_leave(struct stream *stream, bool drained);
+
+/* crew.c */
+
+/* Starts the first worker, if need be, so that jobs still run if no other can be started. */
+accel_status crew_staff(struct crew *crew);
+/* Unlocks, and wakes workers for the vacancies while fewer than cpus threads are awake. */
+void crew_unlock_and_recruit(struct crew *crew, unsigned int cpus);
+
+#endif
