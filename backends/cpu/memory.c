@@ -2,6 +2,7 @@
 #include "cpu.h"
 #include "base/text.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -120,12 +121,23 @@ accel_status cpu_import_host(struct backend_device *device, void *data, uint64_t
 accel_status cpu_import_dmabuf(struct backend_device *device, int fd, uint64_t bytes,
 			       struct backend_memory **out)
 {
-	void *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	bool read_only = (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY;
+	int protection = read_only ? PROT_READ : PROT_READ | PROT_WRITE;
+	struct backend_memory *memory;
+	accel_status status;
 
-	if (data == MAP_FAILED)
-		return fail(ACCEL_ERR_UNSUPPORTED,
-			    "the dma-buf cannot be mapped for reading and writing: %m");
-	return memory_create(data, bytes, data, bytes, out);
+	/* A dma-buf of huge pages maps only at an aligned address, and finds none itself. */
+	status = cpu_reserve(device, bytes, &memory);
+	if (status)
+		return status;
+	if (mmap(memory->host, bytes, protection, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED) {
+		status = fail(errno == ENOMEM ? ACCEL_ERR_NO_MEMORY : ACCEL_ERR_UNSUPPORTED,
+			      "the dma-buf cannot be mapped: %m");
+		cpu_free(device, memory);
+		return status;
+	}
+	*out = memory;
+	return ACCEL_OK;
 }
 
 accel_status cpu_wrap(struct backend_device *device, const accel_native_buffer *native,

@@ -13,12 +13,7 @@ bound=100
 ACCEL_LINK=module "$tests/test_owner_death" $bound || status=1
 ACCEL_LINK=module "$tests/test_storm" 12 || status=1
 
-modprobe vgem || exit
-# The debug kernel has none.
-if ! modprobe --quiet loop; then
-	"$tests/test_pinning" || status=1
-	exit $status
-fi
+modprobe --all vgem loop || exit
 truncate -s 1M /dev/shm/link-disk
 disk=$(losetup --find --show /dev/shm/link-disk) || exit
 "$tests/test_pinning" "$disk" || status=1

@@ -103,6 +103,55 @@ static void a_dmabuf_is_charged_once_until_its_last_holder_goes(void **state)
 	await_used(ACCEL_COUNTER_PINNED, 0);
 }
 
+/* Fills the dma-buf through a queue, and closes it. */
+static accel_status fill_as_a_buffer(int dmabuf, size_t bytes, uint8_t before)
+{
+	accel_device *device = open_cpu();
+	accel_buffer *buffer;
+	accel_status status;
+	accel_queue *queue;
+	uint8_t first;
+
+	assert_ok(accel_queue_create(device, ACCEL_QUEUE_BLOCKING, &queue));
+	assert_ok(accel_buffer_import_dmabuf(device, dmabuf, &buffer));
+	close(dmabuf);
+	assert_int_equal(accel_buffer_size(buffer), bytes);
+	assert_int_equal(test_stats(device).reserved_bytes, 0);
+	test_read(queue, &first, buffer, 1);
+	assert_int_equal(first, before);
+	status = accel_queue_fill(queue, buffer, 0, bytes, "\7", 1);
+	accel_buffer_free(buffer);
+	accel_queue_destroy(queue);
+	accel_device_close(device);
+	return status;
+}
+
+static void check_region_as_a_dmabuf(accel_region *region, size_t mapped_bytes)
+{
+	uint8_t *data = accel_region_data(region);
+	int dmabuf;
+
+	assert_ok(accel_region_export_dmabuf(region, &dmabuf));
+	assert_ok(fill_as_a_buffer(dmabuf, mapped_bytes, data[0]));
+	assert_int_equal(data[accel_region_size(region) - 1], 7);
+}
+
+static void a_dmabuf_becomes_a_buffer(void **state)
+{
+	struct drm_mode_create_dumb dumb = { .width = 1024, .height = SIZE / 1024, .bpp = 8 };
+	accel_region *region = pinned_region();
+	int vgem = open_vgem(), dmabuf;
+
+	check_region_as_a_dmabuf(region, SIZE);
+	accel_region_close(region);
+	await_used(ACCEL_COUNTER_PINNED, 0);
+
+	assert_int_equal(drmIoctl(vgem, DRM_IOCTL_MODE_CREATE_DUMB, &dumb), 0);
+	assert_int_equal(drmPrimeHandleToFD(vgem, dumb.handle, DRM_CLOEXEC, &dmabuf), 0);
+	assert_refused(fill_as_a_buffer(dmabuf, SIZE, 0), ACCEL_ERR_PERMISSION, "read-only");
+	close(vgem);
+}
+
 static void read_fixed(int fd, void *data)
 {
 	struct io_uring_cqe *done;
@@ -119,15 +168,12 @@ static void read_fixed(int fd, void *data)
 
 static void direct_io_and_io_uring_take_the_mappings(void **state)
 {
-	accel_region *source, *target, *imported;
+	accel_region *source = pinned_region(), *target = pinned_region(), *imported;
 	void *mappings[3];
 	int fd, exported;
 
-	if (!*disk)
-		skip_because("this kernel has no loop device to read from");
-	source = pinned_region();
-	target = pinned_region();
 	fd = open(disk, O_RDWR | O_DIRECT | O_CLOEXEC);
+	assert_true(fd >= 0);
 	mappings[0] = accel_region_data(target);
 	assert_ok(accel_region_export(target, &exported));
 	assert_ok(accel_region_import(exported, &imported));
@@ -266,6 +312,8 @@ static void huge_pages_or_an_error(void **state)
 		((char *)accel_region_data(region))[3 * MIB - 1] = 3;
 		assert_int_equal(accel_region_size(imported), 3 * MIB);
 		assert_int_equal(((char *)accel_region_data(imported))[3 * MIB - 1], 3);
+		if (!embedded)
+			check_region_as_a_dmabuf(region, 4 * MIB);
 		close(fd);
 		accel_region_close(imported);
 		accel_region_close(region);
@@ -279,6 +327,7 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		slice_test(a_dmabuf_is_charged_once_until_its_last_holder_goes),
+		slice_test(a_dmabuf_becomes_a_buffer),
 		slice_test(direct_io_and_io_uring_take_the_mappings),
 		slice_test(a_sync_file_holds_a_queue_until_it_signals),
 		slice_test(a_pin_limit_takes_the_place_of_memlock),
