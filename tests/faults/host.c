@@ -1,9 +1,14 @@
 // SPDX-License-Identifier: MIT
-/* Fails each of the library's host allocations in turn; the linker routes them through here. */
+/*
+ * Fails in turn each of the library's calls that takes memory, a thread or an fd from the host; the
+ * linker routes them through here.
+ */
 #include "scenario.h"
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <kaccel.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -122,6 +127,60 @@ WRAP(int, pthread_create, pthread_t *thread, const pthread_attr_t *attributes, v
 					 __real_pthread_create(thread, attributes, run, data);
 }
 
+WRAP(int, open64, const char *path, int flags, mode_t mode)
+{
+	return fails("open") ? -1 : __real_open64(path, flags, mode);
+}
+
+WRAP(int, eventfd, unsigned int value, int flags)
+{
+	return fails("eventfd") ? -1 : __real_eventfd(value, flags);
+}
+
+WRAP(int, memfd_create, const char *name, unsigned int flags)
+{
+	return fails("memfd_create") ? -1 : __real_memfd_create(name, flags);
+}
+
+WRAP(int, fcntl64, int fd, int command, long argument)
+{
+	if (command == F_DUPFD_CLOEXEC && fails("fcntl"))
+		return -1;
+	return __real_fcntl64(fd, command, argument);
+}
+
+WRAP(int, scandir64, const char *path, void *entries, void *filter, void *compare)
+{
+	return fails("scandir") ? -1 : __real_scandir64(path, entries, filter, compare);
+}
+
+static bool allocates(unsigned long request)
+{
+	switch (request) {
+	case KACCEL_IOC_REGISTER:
+	case KACCEL_IOC_SLICE_CREATE:
+	case KACCEL_IOC_LIST_CLIENTS:
+	case KACCEL_IOC_LIST_SLICES:
+	case KACCEL_IOC_WINDOW_CREATE:
+	case KACCEL_IOC_ATTACH:
+	case KACCEL_IOC_FENCE_CREATE:
+	case KACCEL_IOC_FENCE_OPEN:
+	case KACCEL_IOC_FENCE_WAIT:
+	case KACCEL_IOC_REGION_CREATE:
+	case KACCEL_IOC_REGION_OPEN:
+	case KACCEL_IOC_REGION_PIN:
+	case KACCEL_IOC_REGION_DMABUF:
+		return true;
+	default:
+		return false;
+	}
+}
+
+WRAP(int, ioctl, int fd, unsigned long request, void *argument)
+{
+	return allocates(request) && fails("ioctl") ? -1 : __real_ioctl(fd, request, argument);
+}
+
 static long held(void)
 {
 	DIR *fds = opendir("/proc/self/fd");
@@ -159,7 +218,7 @@ static void each_allocation_may_fail(void **state)
 	scenario_run(test_device_id());
 	held_at_rest = held();
 	faults = scenario_fail_each(test_device_id(), &fault);
-	print_message("# %ld allocations failed in turn\n", faults);
+	print_message("# %ld calls failed in turn\n", faults);
 	assert_true(faults > 30);
 }
 

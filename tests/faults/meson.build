@@ -1,12 +1,13 @@
 scenario_dep = declare_dependency(
-  sources: [files('scenario.c'), kernel_generator.process('add.kernel')],
+  sources: [files('module_steps.c', 'scenario.c', 'steps.c'), kernel_generator.process('add.kernel')],
   include_directories: include_directories('.'),
   dependencies: test_support_dep,
 )
 
 wrapped = []
-foreach name : ['aligned_alloc', 'calloc', 'free', 'malloc', 'mmap64', 'munmap', 'pthread_create',
-                'realloc', 'reallocarray', 'strdup']
+foreach name : ['aligned_alloc', 'calloc', 'eventfd', 'fcntl64', 'free', 'ioctl', 'malloc',
+                'memfd_create', 'mmap64', 'munmap', 'open64', 'pthread_create', 'realloc',
+                'reallocarray', 'scandir64', 'strdup']
   wrapped += '-Wl,--wrap=' + name
 endforeach
 test('host-faults',
