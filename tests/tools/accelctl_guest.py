@@ -52,6 +52,14 @@ def test_a_device_limit_binds() -> None:
         ctl("limit", "cpu", "--limit", "none")
 
 
+def test_nodes_and_limits_are_read_as_people_type_them() -> None:
+    for node in (name for name in os.listdir("/dev/kaccel") if name != "control"):
+        for typed in (f" {node.upper()}\r\n", f"/dev/kaccel/{node} "):
+            shown = ctl_json("limit", typed, "--limit", " None ")
+            equal((shown["node"], shown["reserved_limit_bytes"]), (node, None))
+    ctl("top", "--count", " 1 ")
+
+
 def test_a_configuration_is_applied_whole_or_not_at_all() -> None:
     good = "[device cpu]\nlimit = 1G\n[slice a]\nlimit = 4M\n"
     unlimited = limit_of("cpu")

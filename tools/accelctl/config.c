@@ -4,7 +4,6 @@
 
 #include <strings.h>
 
-#define BLANKS " \t\r\v\f"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 #define MAX_SLICE_NAME 63
@@ -18,26 +17,16 @@ static const char *const key_names[] = {
 	[CONFIG_REGISTER] = "register",
 };
 
-static char *trim(char *text)
-{
-	char *end;
-
-	text += strspn(text, BLANKS);
-	for (end = text + strlen(text); end > text && strchr(BLANKS, end[-1]);)
-		*--end = 0;
-	return text;
-}
-
 static char *unquote(char *text)
 {
 	size_t length;
 
-	text = trim(text);
+	text = text_trim(text);
 	length = strlen(text);
 	if (length < 2 || !strchr("\"'", *text) || text[length - 1] != *text)
 		return text;
 	text[length - 1] = 0;
-	return trim(text + 1);
+	return text_trim(text + 1);
 }
 
 static bool check_slice(struct config *config, const char *name)
@@ -68,7 +57,7 @@ static bool read_header(struct config *config, char *text)
 	if (*end != ']')
 		return mistake(config, "\"%.64s\" does not end with ']'", text);
 	*end = 0;
-	name = trim(text + 1);
+	name = text_trim(text + 1);
 	kind = strsep(&name, BLANKS);
 	is_slice = !strcasecmp(kind, "slice");
 	name = name ? unquote(name) : "";
@@ -123,7 +112,7 @@ static bool read_setting(struct config *config, char *text)
 		return mistake(config, "\"%.64s\" is neither KEY = VALUE nor a [section]", text);
 	*value = 0;
 	value = unquote(value + 1);
-	key = find_key(trim(text));
+	key = find_key(text_trim(text));
 	if (key == CONFIG_KEYS)
 		return mistake(
 			config,
@@ -154,7 +143,7 @@ static bool read_line(struct config *config, char *text)
 			break;
 		}
 	}
-	text = trim(text);
+	text = text_trim(text);
 	if (!*text)
 		return true;
 	return *text == '[' ? read_header(config, text) : read_setting(config, text);

@@ -49,6 +49,7 @@ static int store_number(const struct cli_option *option, const char *text)
 	char *end;
 	double number = strtod(text, &end);
 
+	end += strspn(end, BLANKS);
 	if (option->type == OPTION_SECONDS) {
 		if (*end || !(number >= 0.01 && number <= 86400))
 			return usage_error("--%s: \"%s\" is not from 0.01 to 86400 seconds",

@@ -66,22 +66,28 @@ static bool find_without_driver(const char *text, char name[ACCEL_NODE_NAME_SIZE
 	return accel_node_get_info(name, &info, sizeof(info)) == ACCEL_OK;
 }
 
-accel_status node_resolve(const char *text, char name[ACCEL_NODE_NAME_SIZE])
+/* A device's node is named in lower case. False if text is not written as such a name. */
+static bool read_node_name(const char *text, char name[ACCEL_NODE_NAME_SIZE])
 {
+	snprintf(name, ACCEL_NODE_NAME_SIZE, "%s", text);
+	for (char *c = name; *c; c++)
+		*c = tolower((unsigned char)*c);
+	return !strcmp(name, "cpu") ||
+	       ((starts_with(name, "pci-") || starts_with(name, "uuid-")) && !strchr(name, '.'));
+}
+
+accel_status node_resolve(const char *given, char name[ACCEL_NODE_NAME_SIZE])
+{
+	char *copy = must(strdup(given)), *text = text_trim(copy);
 	accel_device_properties device;
-	accel_status status;
+	accel_status status = ACCEL_OK;
 
 	if (starts_with(text, ACCEL_NODE_DIR "/"))
 		text += strlen(ACCEL_NODE_DIR "/");
-	if (!strcmp(text, "cpu") ||
-	    ((starts_with(text, "pci-") || starts_with(text, "uuid-")) && !strchr(text, '.'))) {
-		snprintf(name, ACCEL_NODE_NAME_SIZE, "%s", text);
-		return ACCEL_OK;
-	}
-	if (find_without_driver(text, name))
-		return ACCEL_OK;
-	status = device_resolve(text, &device);
-	return status ? status : accel_node_find(device.id, name);
+	if (!read_node_name(text, name) && !find_without_driver(text, name))
+		status = device_resolve(text, &device) ?: accel_node_find(device.id, name);
+	free(copy);
+	return status;
 }
 
 const accel_device_properties *node_device(const char *node)

@@ -15,7 +15,7 @@ accel_device_properties *device_list(size_t *count);
 bool device_has_uuid(const accel_device_properties *device);
 
 /* The same, or a node's own name, to the name of a whole-device node, which need not exist. */
-accel_status node_resolve(const char *text, char name[ACCEL_NODE_NAME_SIZE]);
+accel_status node_resolve(const char *given, char name[ACCEL_NODE_NAME_SIZE]);
 /* The first device that a node stands for, or NULL. Starts the drivers, unless node is the CPU's.
  */
 const accel_device_properties *node_device(const char *node);

@@ -115,9 +115,23 @@ struct short_text uuid_text(const uint8_t uuid[16])
 	return out;
 }
 
+char *text_trim(char *text)
+{
+	char *end;
+
+	text += strspn(text, BLANKS);
+	for (end = text + strlen(text); end > text && strchr(BLANKS, end[-1]);)
+		*--end = 0;
+	return text;
+}
+
 bool limit_parse(const char *text, uint64_t *out)
 {
-	if (strcasecmp(text, "none") != 0)
+	char *copy = must(strdup(text));
+	bool none = !strcasecmp(text_trim(copy), "none");
+
+	free(copy);
+	if (!none)
 		return accel_size_parse(text, out) == ACCEL_OK;
 	*out = ACCEL_NO_LIMIT;
 	return true;

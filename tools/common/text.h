@@ -5,6 +5,8 @@
 
 #include <accel/accel.h>
 
+#define BLANKS " \t\r\n\v\f"
+
 enum text_target {
 	TEXT_TERMINAL, /* one line; what the locale cannot print becomes \xNN */
 	TEXT_UTF8, /* unchanged, but that each invalid byte becomes U+FFFD */
@@ -16,6 +18,8 @@ enum text_target {
 char *text_escape(const char *text, enum text_target target);
 /* How many bytes of TEXT_TERMINAL text fit in *columns, which becomes the width of those. */
 size_t text_fit(const char *text, int *columns);
+/* Cuts off the trailing blanks, and returns what follows the leading ones. */
+char *text_trim(char *text);
 
 struct short_text {
 	char text[48];

@@ -88,8 +88,7 @@ bool inventory_init(struct inventory *inventory, uint64_t unit_bytes, const char
 
 	*inventory = (struct inventory){ .unit_bytes = unit_bytes, .fixed = names };
 	for (const char *name; ok && (name = strsep(&rest, ","));) {
-		ok = !node_resolve(name + strspn(name, " "), node) &&
-		     !accel_node_get_info(node, &info, sizeof(info));
+		ok = !node_resolve(name, node) && !accel_node_get_info(node, &info, sizeof(info));
 		if (ok)
 			add(inventory, node);
 	}
