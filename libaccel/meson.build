@@ -7,6 +7,7 @@ lib_sources += files(
   'device/device.c',
   'device/find.c',
   'device/id.c',
+  'device/names.c',
   'dtype.c',
   'fence.c',
   'fence_wait.c',

@@ -6,6 +6,7 @@ tool_text = files(common + 'text.c', common + 'util.c')
 fuzz_targets = {
   'config': tool_text + files('../../tools/accelctl/config.c'),
   'device-id': files('../../libaccel/device/id.c', '../../libaccel/base/text.c'),
+  'device-name': files('../../libaccel/device/names.c', '../../libaccel/base/text.c'),
   'grpc-frame': tool_text + files(plugin + 'frame.c', plugin + 'units.c') + [kubelet_messages[0]],
   'grpc-server': tool_text + files(plugin + 'frame.c', plugin + 'grpc.c') + [kubelet_messages[0]],
   'size': files('../../libaccel/base/text.c'),
@@ -13,7 +14,7 @@ fuzz_targets = {
   'trace': files('../../tools/trace/trace.c'),
 }
 # These use the library's inside; the others have names that would clash with it.
-inside_library = ['device-id', 'size']
+inside_library = ['device-id', 'device-name', 'size']
 
 fuzz_dirs = ['libaccel/include', 'libaccel', 'backends', 'tools/accelctl', 'tools/common',
              'tools/device-plugin', 'tools/trace']

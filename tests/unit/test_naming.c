@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "base/util.h"
 #include "device/catalog.h"
-#include "device/find.h"
+#include "device/names.h"
 #include "support.h"
 
 static void ids_parse_and_print(void **state)
