@@ -56,6 +56,13 @@ static accel_status map(struct share *share)
 	return ACCEL_OK;
 }
 
+/* A huge page that a cgroup refuses at its first touch would be a SIGBUS. */
+static bool populate(const struct share *share)
+{
+	return !madvise(share->data, share->mapped_bytes,
+			share->read_only ? MADV_POPULATE_READ : MADV_POPULATE_WRITE);
+}
+
 /*
  * The policy stays with a shmem file, whoever touches it first. It is a preference, so a full node
  * costs speed and not the process; so does a container that forbids mbind().
@@ -88,14 +95,14 @@ static accel_status check_size(size_t bytes)
 	return ACCEL_OK;
 }
 
-static accel_status make_memory(struct share *share, size_t bytes, bool huge, int numa_node)
+static accel_status make_memory(struct share *share, size_t bytes, int numa_node)
 {
 	char name[sizeof(SHARE_NAME_PREFIX) + 20];
 	accel_status status;
 	struct stat st;
 
 	snprintf(name, sizeof(name), SHARE_NAME_PREFIX "%zu", bytes);
-	status = memfd_make(name, huge ? MFD_HUGETLB : 0, bytes, &share->fd);
+	status = memfd_make(name, share->huge ? MFD_HUGETLB : 0, bytes, &share->fd);
 	if (status)
 		return status;
 	if (fstat(share->fd, &st))
@@ -105,8 +112,7 @@ static accel_status make_memory(struct share *share, size_t bytes, bool huge, in
 	status = map(share);
 	if (!status)
 		place(share, numa_node);
-	/* A huge page that a cgroup refuses at its first touch would be a SIGBUS. */
-	if (huge && (status || madvise(share->data, share->mapped_bytes, MADV_POPULATE_WRITE)))
+	if (share->huge && (status || !populate(share)))
 		return fail(
 			ACCEL_ERR_NO_MEMORY,
 			"too few huge pages are free: raise vm.nr_hugepages, or drop ACCEL_REGION_HUGE");
@@ -117,8 +123,9 @@ static accel_status make_share(struct share *share, struct link *link, size_t by
 {
 	accel_status status = check_size(bytes);
 
+	share->huge = flags & ACCEL_REGION_HUGE;
 	if (!status)
-		status = make_memory(share, bytes, flags & ACCEL_REGION_HUGE, link_numa_node(link));
+		status = make_memory(share, bytes, link_numa_node(link));
 	if (!status)
 		status = share->ops->adopt(share, link);
 	if (!status && (flags & ACCEL_REGION_PINNED))
@@ -165,6 +172,11 @@ accel_status accel_region_import(int fd, accel_region **out)
 	status = region->share.ops->import(&region->share, fd);
 	if (!status)
 		status = map(&region->share);
+	if (!status && region->share.huge && !populate(&region->share))
+		status = fail(
+			ACCEL_ERR_NO_MEMORY,
+			"the region lacks some of its huge pages, and this process gets no more: "
+			"raise vm.nr_hugepages, or the cgroup's hugetlb limit");
 	if (status)
 		region_free(region);
 	else

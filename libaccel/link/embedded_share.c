@@ -6,8 +6,10 @@
 #include "link/share.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #define LINK_PREFIX "/memfd:" SHARE_NAME_PREFIX
@@ -35,6 +37,7 @@ static accel_status embedded_import(struct share *share, int fd)
 	int mode = fcntl(fd, F_GETFL) & O_ACCMODE;
 	unsigned long long length = 0;
 	char name[80] = "";
+	struct statfs filesystem;
 	struct stat st;
 
 	if (mode != O_WRONLY && memfd_is_sealed(fd, &st)) {
@@ -49,6 +52,7 @@ static accel_status embedded_import(struct share *share, int fd)
 			    "fd %d is not a region: import what accel_region_export() gave", fd);
 	share->mapped_bytes = align_up(st.st_size, getpagesize());
 	share->length = length;
+	share->huge = !fstatfs(fd, &filesystem) && filesystem.f_type == HUGETLBFS_MAGIC;
 	share->read_only = mode == O_RDONLY;
 	return memfd_duplicate(fd, &share->fd);
 }

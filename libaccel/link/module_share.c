@@ -50,6 +50,7 @@ static accel_status module_import(struct share *share, int fd)
 			    SIZE_TEXT(info.size));
 	share->mapped_bytes = info.size;
 	share->length = info.length;
+	share->huge = info.flags & KACCEL_REGION_HUGE;
 	share->read_only = !(identity.flags & KACCEL_IDENTITY_WRITABLE);
 	return open_handle(fd, share->read_only, &share->fd);
 }

@@ -15,6 +15,7 @@ struct share {
 	size_t mapped_bytes;
 	size_t length; /* as its creator asked */
 	bool read_only;
+	bool huge;
 };
 
 struct share_ops {

@@ -13,6 +13,7 @@
 #include <xf86drm.h>
 
 #define SIZE MIB
+#define CGROUP "/sys/fs/cgroup/no-huge-pages"
 
 /* vgem's fence calls, which no installed header declares. */
 struct vgem_attach {
@@ -280,13 +281,18 @@ static void idle_cache_makes_room_for_a_pin(void **state)
 	accel_device_close(device);
 }
 
-static void set_huge_pages(int count)
+static bool write_setting(const char *path, const char *value)
 {
-	FILE *file = fopen("/proc/sys/vm/nr_hugepages", "we");
+	int fd = open(path, O_WRONLY | O_CLOEXEC);
+	bool written = write(fd, value, strlen(value)) > 0;
 
-	assert_non_null(file);
-	fprintf(file, "%d\n", count);
-	assert_int_equal(fclose(file), 0);
+	close(fd);
+	return written;
+}
+
+static void set_huge_pages(const char *count)
+{
+	assert_true(write_setting("/proc/sys/vm/nr_hugepages", count));
 }
 
 static void huge_pages_or_an_error(void **state)
@@ -302,11 +308,11 @@ static void huge_pages_or_an_error(void **state)
 				    !setenv("ACCEL_LINK", "embedded", 1));
 		device = open_cpu();
 		unsetenv("ACCEL_LINK");
-		set_huge_pages(2);
+		set_huge_pages("2");
 		assert_ok(accel_region_create(device, 3 * MIB, flags, &region));
 		assert_refused(accel_region_create(device, 1, flags, &imported),
 			       ACCEL_ERR_NO_MEMORY, "vm.nr_hugepages");
-		set_huge_pages(0);
+		set_huge_pages("0");
 		assert_ok(accel_region_export_readonly(region, &fd));
 		assert_ok(accel_region_import(fd, &imported));
 		((char *)accel_region_data(region))[3 * MIB - 1] = 3;
@@ -323,6 +329,42 @@ static void huge_pages_or_an_error(void **state)
 	assert_int_equal(slice_counter(ACCEL_COUNTER_PINNED).peak_bytes, 4 * MIB);
 }
 
+static void import_without_huge_pages(int socket)
+{
+	accel_region *region;
+
+	require(write_setting(CGROUP "/cgroup.procs", "0"));
+	require(accel_region_import(receive_fd(socket), &region) == ACCEL_ERR_NO_MEMORY);
+	require(strstr(accel_last_error(), "hugetlb limit"));
+}
+
+/* The mapping would succeed, and the importer's first touch be its last. */
+static void a_huge_region_with_a_hole_is_an_error_at_import(void **state)
+{
+	if (!write_setting("/sys/fs/cgroup/cgroup.subtree_control", "+hugetlb"))
+		skip_because("this kernel's cgroups do not limit huge pages");
+	assert_int_equal(mkdir(CGROUP, 0755), 0);
+	assert_true(write_setting(CGROUP "/hugetlb.2MB.max", "0"));
+	set_huge_pages("1");
+	for (int embedded = 0; embedded < 2; embedded++) {
+		struct peer importer = peer_start(import_without_huge_pages);
+		accel_device *device;
+		accel_region *region;
+
+		setenv("ACCEL_LINK", embedded ? "embedded" : "module", 1);
+		device = open_cpu();
+		unsetenv("ACCEL_LINK");
+		assert_ok(accel_region_create(device, 1, ACCEL_REGION_HUGE, &region));
+		assert_int_equal(madvise(accel_region_data(region), 2 * MIB, MADV_REMOVE), 0);
+		send_region(importer.socket, region);
+		peer_finish(importer);
+		accel_region_close(region);
+		accel_device_close(device);
+	}
+	set_huge_pages("0");
+	assert_int_equal(rmdir(CGROUP), 0);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -333,6 +375,7 @@ int main(int argc, char **argv)
 		slice_test(a_pin_limit_takes_the_place_of_memlock),
 		slice_test(idle_cache_makes_room_for_a_pin),
 		slice_test(huge_pages_or_an_error),
+		cmocka_unit_test(a_huge_region_with_a_hole_is_an_error_at_import),
 	};
 
 	disk = argc > 1 ? argv[1] : "";
