@@ -5,6 +5,8 @@
 #include "fixture.h"
 
 #define CGROUP "/sys/fs/cgroup/kaccel-limits"
+/* Enough objects to drown what the slab caches had spare. */
+#define SAMPLE_SIZE 3000
 
 /* Makes objects until that is refused, and then one more in the place of the last. */
 #define EXPECT_LIMIT(expected, make)                  \
@@ -102,20 +104,35 @@ TEST_F(kaccel, a_huge_pin_is_refused_before_any_work)
 	EXPECT_EQ(-EDQUOT, CALL(region, REGION_PIN, region_pin, PAGE));
 }
 
+static long figure(const char *path, const char *key)
+{
+	return atol(strstr(read_file("%s", path), key) + strlen(key));
+}
+
 static long kernel_bytes(void)
 {
-	return atol(strstr(read_file(CGROUP "/memory.stat"), "\nkernel ") + strlen("\nkernel "));
+	return figure(CGROUP "/memory.stat", "\nkernel ");
+}
+
+static void cgroup_create(void)
+{
+	MUST(write_file("+memory", "/sys/fs/cgroup/cgroup.subtree_control"));
+	MUST(mkdir(CGROUP, 0755));
+}
+
+static void cgroup_enter(void)
+{
+	set_rlimit(RLIMIT_NOFILE, 40000);
+	MUST(write_file("0", CGROUP "/cgroup.procs"));
 }
 
 TEST_F(kaccel, objects_are_charged_to_the_memory_cgroup)
 {
 	pid_t pid;
 
-	MUST(write_file("+memory", "/sys/fs/cgroup/cgroup.subtree_control"));
-	ASSERT_EQ(0, mkdir(CGROUP, 0755));
+	cgroup_create();
 	CHILD(pid) {
-		set_rlimit(RLIMIT_NOFILE, 40000);
-		MUST(write_file("0", CGROUP "/cgroup.procs"));
+		cgroup_enter();
 		for (int i = 0; i < 1000; i++)
 			fence_create(MUST(attach()));
 		EVENTUALLY(kernel_bytes() > 2000 * PAGE);
@@ -130,6 +147,71 @@ TEST_F(kaccel, objects_are_charged_to_the_memory_cgroup)
 	}
 	EXPECT_EQ(SIGKILL, reap(pid));
 	EVENTUALLY(usage(dev.fd, KACCEL_LEVEL_DEVICE, 0).clients == 1);
+	EVENTUALLY(!rmdir(CGROUP));
+}
+
+struct slab {
+	long held, charged;
+};
+
+/* The kernel brings both figures up to date every two seconds. */
+static struct slab slab_now(void)
+{
+	sleep(3);
+	return (struct slab){ figure("/proc/meminfo", "\nSlab:") * 1024,
+			      figure(CGROUP "/memory.stat", "\nslab ") };
+}
+
+static void check_charged(const char *what, struct slab *before)
+{
+	struct slab after = slab_now();
+	long held = (after.held - before->held) / SAMPLE_SIZE;
+	long charged = (after.charged - before->charged) / SAMPLE_SIZE;
+
+	dprintf(STDOUT_FILENO, "# %s: %ld bytes of slab, %ld charged\n", what, held, charged);
+	CHECK(charged > 0 && 2 * charged >= held);
+	*before = after;
+}
+
+#define CHECK_CHARGED(what, before, make)             \
+	do {                                          \
+		for (int i = 0; i < SAMPLE_SIZE; i++) \
+			MUST(make);                   \
+		check_charged(what, before);          \
+	} while (0)
+
+/* The core's own structs for a file or a dma-buf are not all charged, and we cannot change that. */
+TEST_F(kaccel, a_cgroup_pays_for_most_of_the_slab_behind_each_object)
+{
+	pid_t pid;
+
+	if (!access("/sys/kernel/debug/kmemleak", F_OK))
+		SKIP(return, "kmemleak keeps an uncharged record of each allocation");
+	cgroup_create();
+	CHILD(pid) {
+		int own = client_open(&dev, NULL), memfd = memfd_sized(PAGE, 0, SEALS);
+		int fence = fence_create(own), pinned[SAMPLE_SIZE / KACCEL_MAX_DMABUFS + 1];
+		struct slab slab;
+
+		for (size_t i = 0; i < ARRAY_SIZE(pinned); i++) {
+			pinned[i] = region_create(own, PAGE);
+			MUST(region_pin(pinned[i], NULL));
+		}
+		cgroup_enter();
+		slab = slab_now();
+		CHECK_CHARGED("observer", &slab, node_open(&dev, NULL, O_RDONLY));
+		CHECK_CHARGED("client", &slab, attach());
+		CHECK_CHARGED("window", &slab,
+			      CALL(dev.fd, WINDOW_CREATE, window_create, KACCEL_LEVEL_DEVICE));
+		CHECK_CHARGED("fence", &slab, CALL(own, FENCE_CREATE, fence_create));
+		CHECK_CHARGED("fence handle", &slab, CALL(fence, FENCE_OPEN, open));
+		CHECK_CHARGED("region", &slab,
+			      CALL(own, REGION_CREATE, region_create, memfd, .length = 1));
+		CHECK_CHARGED("region handle", &slab, CALL(pinned[0], REGION_OPEN, open));
+		CHECK_CHARGED("dma-buf", &slab,
+			      CALL(pinned[i / KACCEL_MAX_DMABUFS], REGION_DMABUF, region_dmabuf));
+	}
+	EXPECT_EQ(0, reap(pid));
 	EVENTUALLY(!rmdir(CGROUP));
 }
 
