@@ -51,6 +51,12 @@ def test_replay_graph() -> None:
 def test_pipeline() -> None:
     output = example("pipeline/pipeline", "--device", DEVICE, "--frames", "2")
     contains(output, f"device: {DEVICE} (", "frames: 2, all matching", "p99", "peak reserved")
+    if "CUDA_DOUBLE_ABORT" in os.environ:
+        # CUDA_ERROR_NOT_SUPPORTED, as from a driver that cannot take a region's pages.
+        refusing = os.environ | {"CUDA_DOUBLE_FAIL": "cuMemHostRegister,1,801"}
+        program = str(BUILD / "examples/pipeline/pipeline")
+        output = run(program, "--device", DEVICE, "--frames", "2", env=refusing).stdout
+        contains(output, "frames are uploaded", "frames: 2, all matching")
 
 
 main(globals())
