@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Fails each allocation and user copy of each call in turn. Needs the debug kernel. */
+#include <drm.h>
+
 #include "fixture.h"
 #include "samples.h"
 
@@ -98,6 +100,33 @@ TEST_F(kaccel, open_attach_and_mmap_in_a_new_process)
 	} while (*fired);
 	TH_LOG("%d faults", nth - 1);
 	EXPECT_LT(5, nth);
+}
+
+/* An importer's call reaches the module's allocations for the scatter list. */
+TEST_F(kaccel, importing_a_dmabuf)
+{
+	bool fired = true;
+	int nth = 0;
+
+	open_fail_nth();
+	while (fired) {
+		int region = region_create(client, 4 * PAGE), vgem = MUST(vgem_open());
+		struct drm_prime_handle prime = {};
+		int ret;
+
+		ASSERT_EQ(0, region_pin(region, NULL));
+		prime.fd = MUST(CALL(region, REGION_DMABUF, region_dmabuf));
+		arm(++nth);
+		ret = call(vgem, DRM_IOCTL_PRIME_FD_TO_HANDLE, &prime);
+		fired = disarm();
+		ASSERT_TRUE(!ret || (fired && (ret == -ENOMEM || ret == -EFAULT)));
+		close(prime.fd);
+		close(vgem);
+		close(region);
+		EVENTUALLY(!device_counter(&dev, KACCEL_MEM_PINNED).used);
+	}
+	TH_LOG("%d faults", nth - 1);
+	EXPECT_LT(3, nth);
 }
 
 TEST_HARNESS_MAIN

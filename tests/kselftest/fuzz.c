@@ -302,7 +302,7 @@ static void use_fence(void)
 static void use_dmabuf(void)
 {
 	struct drm_prime_handle prime = { .fd = slot(DMABUF) };
-	int vgem = open(getenv("KACCEL_TEST_VGEM") ?: "/dev/dri/card0", O_RDWR);
+	int vgem = vgem_open();
 
 	if (vgem < 0)
 		return;

@@ -222,7 +222,7 @@ TEST_F(kaccel, huge_pages)
 TEST_F(kaccel, a_dmabuf_imports_into_vgem)
 {
 	int region = region_create(client, 4 * PAGE);
-	int vgem = MUST(open(getenv("KACCEL_TEST_VGEM") ?: "/dev/dri/card0", O_RDWR));
+	int vgem = MUST(vgem_open());
 	struct drm_prime_handle prime = {};
 	char *data = map(region, 4 * PAGE, RW), *view;
 

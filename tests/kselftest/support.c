@@ -204,6 +204,11 @@ int region_pin(int region, struct kaccel_refusal *refusal)
 	return err;
 }
 
+int vgem_open(void)
+{
+	return sys(open(getenv("KACCEL_TEST_VGEM") ?: "/dev/dri/card0", O_RDWR));
+}
+
 void *map(int fd, size_t size, int prot)
 {
 	void *data = mmap(NULL, size, prot, MAP_SHARED | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0);

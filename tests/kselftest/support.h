@@ -78,6 +78,7 @@ void fence_signal(int owner, struct kaccel_fence_page *page, uint64_t value);
 int memfd_sized(uint64_t size, unsigned int flags, int seals);
 int region_create(int client, uint64_t size);
 int region_pin(int region, struct kaccel_refusal *refusal);
+int vgem_open(void);
 
 void *map(int fd, size_t size, int prot);
 int map_error(int fd, size_t size, int prot, int flags, off_t offset);
