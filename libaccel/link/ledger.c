@@ -28,13 +28,6 @@ struct link {
 	struct kaccel_client_page private_page; /* the embedded link's */
 };
 
-static accel_status fail_client(const char *what)
-{
-	if (errno == ENODEV)
-		return fail(ACCEL_ERR_DEVICE_LOST, "the device's node or slice has been removed");
-	return fail_errno("cannot %s", what);
-}
-
 static accel_status attach(struct link *link, const char *path)
 {
 	struct kaccel_node_info info = { 0 };

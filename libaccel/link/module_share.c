@@ -16,7 +16,7 @@ static accel_status module_adopt(struct share *share, struct link *link)
 		return fail(ACCEL_ERR_NO_MEMORY, "this process already has %d regions: close some",
 			    KACCEL_MAX_REGIONS);
 	if (handle < 0)
-		return fail_errno("the module refused it");
+		return fail_client("hand it to the module");
 	close(share->fd);
 	share->fd = handle;
 	return ACCEL_OK;
@@ -88,7 +88,7 @@ static accel_status module_pin(const struct share *share, struct link *link)
 			return fail(ACCEL_ERR_UNSUPPORTED, "a pinned region has %s at most",
 				    SIZE_TEXT(KACCEL_MAX_PIN_BYTES));
 		if (errno != EDQUOT)
-			return fail_errno("cannot pin the region");
+			return fail_client("pin the region");
 		/* Idle cache is device memory, so only a limit on the sum can gain from it. */
 		if (!may_help || pin.refusal.kind != KACCEL_MEM_TOTAL ||
 		    share->mapped_bytes > pin.refusal.max)
@@ -117,7 +117,7 @@ static accel_status module_export_dmabuf(const struct share *share, int *fd)
 		return fail(ACCEL_ERR_NO_MEMORY, "the region already has %d dma-bufs: close some",
 			    KACCEL_MAX_DMABUFS);
 	if (dmabuf < 0)
-		return fail_errno("cannot make a dma-buf of the region");
+		return fail_client("make a dma-buf of the region");
 	*fd = dmabuf;
 	return ACCEL_OK;
 }

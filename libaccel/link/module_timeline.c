@@ -56,7 +56,7 @@ static accel_status module_create(struct timeline *timeline, int client)
 		return fail(ACCEL_ERR_NO_MEMORY, "this process already has %d fences: close some",
 			    KACCEL_MAX_FENCES);
 	if (timeline->fd < 0)
-		return fail_errno("cannot make a fence");
+		return fail_client("make a fence");
 	return map_page(timeline);
 }
 

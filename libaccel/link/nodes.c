@@ -48,6 +48,13 @@ struct link_refusal refusal_from_module(const struct kaccel_refusal *refusal)
 	return out;
 }
 
+accel_status fail_client(const char *what)
+{
+	if (errno == ENODEV)
+		return fail(ACCEL_ERR_DEVICE_LOST, "the device's node or slice has been removed");
+	return fail_errno("cannot %s", what);
+}
+
 accel_status node_open(const char *name, int mode, int *fd)
 {
 	char path[sizeof(KACCEL_DEV_DIR) + ACCEL_NODE_NAME_SIZE];

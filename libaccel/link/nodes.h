@@ -32,6 +32,8 @@ accel_status node_of_device(const accel_device_properties *device, char name[KAC
 accel_status node_open(const char *name, int mode, int *fd);
 /* ioctl(), repeated after a signal. */
 int module_call(int fd, unsigned long request, void *argument);
+/* Explains errno after a call that needs the client's node; what follows "cannot". */
+accel_status fail_client(const char *what);
 /* Whether fd is one of the module's files, of this KACCEL_FILE_* type. */
 bool module_file_is(int fd, uint32_t type, struct kaccel_identity *identity);
 struct link_refusal refusal_from_module(const struct kaccel_refusal *refusal);

@@ -317,17 +317,32 @@ static void administration_refuses_mistakes(void **state)
 	peer_finish(peer_start(administer_without_root));
 }
 
+static bool says_removed(accel_status status)
+{
+	return status == ACCEL_ERR_DEVICE_LOST && strstr(accel_last_error(), "has been removed");
+}
+
 static void outlive_the_slice(int socket)
 {
 	accel_device *device = open_cpu();
+	accel_region *plain, *pinned, *region;
+	accel_fence *fence, *other_fence;
 	accel_buffer *buffer, *another;
-	accel_fence *fence;
+	int fd;
 
+	require_ok(accel_region_create(device, 1, 0, &plain));
+	require_ok(accel_region_create(device, 1, ACCEL_REGION_PINNED, &pinned));
 	require_ok(accel_buffer_alloc(device, MIB, &buffer));
 	require_ok(accel_fence_create(device, &fence));
 	send_number(socket, 0);
 	require(accel_fence_wait(fence, 1, ACCEL_FOREVER) == ACCEL_ERR_DEVICE_LOST);
-	require(accel_buffer_alloc(device, 64 * MIB, &another) == ACCEL_ERR_DEVICE_LOST);
+	require(says_removed(accel_buffer_alloc(device, 64 * MIB, &another)));
+	require(says_removed(accel_fence_create(device, &other_fence)));
+	require(says_removed(accel_region_create(device, 1, 0, &region)));
+	require(says_removed(accel_region_export_dmabuf(plain, &fd)));
+	require(says_removed(accel_region_export_dmabuf(pinned, &fd)));
+	accel_region_close(plain);
+	accel_region_close(pinned);
 	memset(accel_buffer_data(buffer), 1, MIB);
 	accel_buffer_free(buffer);
 	accel_fence_close(fence);
