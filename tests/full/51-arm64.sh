@@ -14,10 +14,12 @@ build=$work/build
 
 # What the emulator cannot run, and why.
 forks='qemu-user aborts when the child of a threaded process starts a thread'
+seccomp='qemu-user has no seccomp'
 declare -A beyond_qemu=(
 	[a_child_starts_afresh]=$forks
 	[a_forked_child_imports_afresh]=$forks
-	[signalling_and_polling_make_no_system_call]='qemu-user has no seccomp'
+	[signalling_and_polling_make_no_system_call]=$seccomp
+	[warm_calls_make_no_system_call]=$seccomp
 )
 
 # Through an apt state of its own, which leaves the machine's list of architectures alone.
