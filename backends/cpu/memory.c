@@ -123,21 +123,25 @@ accel_status cpu_import_dmabuf(struct backend_device *device, int fd, uint64_t b
 {
 	bool read_only = (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY;
 	int protection = read_only ? PROT_READ : PROT_READ | PROT_WRITE;
-	struct backend_memory *memory;
+	struct backend_memory *room;
 	accel_status status;
+	void *data;
 
-	/* A dma-buf of huge pages maps only at an aligned address, and finds none itself. */
-	status = cpu_reserve(device, bytes, &memory);
+	/*
+	 * A dma-buf of huge pages maps only at an aligned address, and finds none itself. This is a
+	 * mere hint, as a failed MAP_FIXED leaves a hole that another thread could take.
+	 */
+	status = cpu_reserve(device, bytes, &room);
 	if (status)
 		return status;
-	if (mmap(memory->host, bytes, protection, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED) {
-		status = fail(errno == ENOMEM ? ACCEL_ERR_NO_MEMORY : ACCEL_ERR_UNSUPPORTED,
-			      "the dma-buf cannot be mapped: %m");
-		cpu_free(device, memory);
-		return status;
-	}
-	*out = memory;
-	return ACCEL_OK;
+	data = room->host;
+	cpu_free(device, room);
+
+	data = mmap(data, bytes, protection, MAP_SHARED, fd, 0);
+	if (data == MAP_FAILED)
+		return fail(errno == ENOMEM ? ACCEL_ERR_NO_MEMORY : ACCEL_ERR_UNSUPPORTED,
+			    "the dma-buf cannot be mapped: %m");
+	return memory_create(data, bytes, data, bytes, out);
 }
 
 accel_status cpu_wrap(struct backend_device *device, const accel_native_buffer *native,
