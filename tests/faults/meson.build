@@ -13,4 +13,5 @@ endforeach
 test('host-faults',
   executable('host-faults', 'host.c', dependencies: [libaccel_internal_dep, scenario_dep],
              link_args: wrapped),
-  env: {'VK_ICD_FILENAMES': '/dev/null/none.json'}, protocol: 'tap', suite: 'faults', timeout: 600)
+  env: {'ACCEL_LINK': 'embedded', 'VK_ICD_FILENAMES': '/dev/null/none.json'},
+  protocol: 'tap', suite: 'faults', timeout: 600)
