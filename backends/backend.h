@@ -124,7 +124,7 @@ struct backend_ops {
 				    bool read_only, struct backend_memory **out);
 	/* Optional. Does not consume fd. */
 	accel_status (*import_dmabuf)(struct backend_device *device, int fd, uint64_t bytes,
-				      struct backend_memory **out);
+				      bool read_only, struct backend_memory **out);
 	accel_status (*wrap)(struct backend_device *device, const accel_native_buffer *native,
 			     struct backend_memory **out);
 	/* Undoes any of the above. A reserved range has been unmapped. */

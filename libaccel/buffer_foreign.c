@@ -53,7 +53,7 @@ static accel_status import_pages(accel_device *device, accel_region *region,
 		return status;
 	*stpncpy(reason, accel_last_error(), sizeof(reason) - 1) = '\0';
 	if (device->ops->import_dmabuf && !accel_region_export_dmabuf(region, &fd)) {
-		status = device->ops->import_dmabuf(device->backend, fd, bytes, out);
+		status = device->ops->import_dmabuf(device->backend, fd, bytes, false, out);
 		close(fd);
 		if (status != ACCEL_ERR_UNSUPPORTED)
 			return status;
@@ -226,12 +226,13 @@ accel_status accel_buffer_import_dmabuf(accel_device *device, int fd, accel_buff
 	foreign = calloc(1, sizeof(*foreign));
 	if (!foreign)
 		return fail_no_host_memory();
-	status = device->ops->import_dmabuf(device->backend, fd, bytes, &memory);
+	foreign->buffer.read_only = (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY;
+	status = device->ops->import_dmabuf(device->backend, fd, bytes, foreign->buffer.read_only,
+					    &memory);
 	if (status) {
 		free(foreign);
 		return fail_within(status, "%s: cannot import the dma-buf", device->label);
 	}
-	foreign->buffer.read_only = (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY;
 	*out = foreign_init(foreign, device, memory, bytes);
 	return ACCEL_OK;
 }

@@ -33,7 +33,7 @@ void cpu_unmap(struct backend_device *device, struct backend_memory *memory, uin
 accel_status cpu_import_host(struct backend_device *device, void *data, uint64_t bytes,
 			     bool read_only, struct backend_memory **out);
 accel_status cpu_import_dmabuf(struct backend_device *device, int fd, uint64_t bytes,
-			       struct backend_memory **out);
+			       bool read_only, struct backend_memory **out);
 accel_status cpu_wrap(struct backend_device *device, const accel_native_buffer *native,
 		      struct backend_memory **out);
 void cpu_free(struct backend_device *device, struct backend_memory *memory);

@@ -2,7 +2,6 @@
 #include "cpu.h"
 #include "base/text.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -119,9 +118,8 @@ accel_status cpu_import_host(struct backend_device *device, void *data, uint64_t
 }
 
 accel_status cpu_import_dmabuf(struct backend_device *device, int fd, uint64_t bytes,
-			       struct backend_memory **out)
+			       bool read_only, struct backend_memory **out)
 {
-	bool read_only = (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY;
 	int protection = read_only ? PROT_READ : PROT_READ | PROT_WRITE;
 	struct backend_memory *room;
 	accel_status status;

@@ -133,7 +133,7 @@ accel_status vulkan_alloc(struct backend_device *device, enum backend_memory_kin
 accel_status vulkan_import_host(struct backend_device *device, void *data, uint64_t bytes,
 				bool read_only, struct backend_memory **out);
 accel_status vulkan_import_dmabuf(struct backend_device *device, int fd, uint64_t bytes,
-				  struct backend_memory **out);
+				  bool read_only, struct backend_memory **out);
 accel_status vulkan_wrap(struct backend_device *device, const accel_native_buffer *native,
 			 struct backend_memory **out);
 void vulkan_free(struct backend_device *device, struct backend_memory *memory);

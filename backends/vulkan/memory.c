@@ -231,7 +231,7 @@ accel_status vulkan_import_host(struct backend_device *device, void *data, uint6
 }
 
 accel_status vulkan_import_dmabuf(struct backend_device *device, int fd, uint64_t bytes,
-				  struct backend_memory **out)
+				  bool read_only, struct backend_memory **out)
 {
 	const VkExternalMemoryHandleTypeFlagBits type =
 		VK_EXTERNAL_MEMORY_HANDLE_TYPE_DMA_BUF_BIT_EXT;

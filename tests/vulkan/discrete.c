@@ -199,20 +199,20 @@ static void imports_a_dmabuf(void **state)
 	uint64_t done;
 
 	assert_ok(vulkan_backend.open(0, &device));
-	assert_refused(vulkan_import_dmabuf(device, fd, PAGE_BYTES, &memory), ACCEL_ERR_UNSUPPORTED,
-		       "VK_ERROR_INVALID_EXTERNAL_HANDLE");
+	assert_refused(vulkan_import_dmabuf(device, fd, PAGE_BYTES, false, &memory),
+		       ACCEL_ERR_UNSUPPORTED, "VK_ERROR_INVALID_EXTERNAL_HANDLE");
 	assert_int_equal(ftruncate(fd, PAGE_BYTES), 0);
 
 	next_fd = lowest_free_fd();
 	layer.error = VK_ERROR_OUT_OF_HOST_MEMORY;
 	for (long nth = 1; nth <= 4; nth++) {
 		layer.countdown = nth;
-		assert_status(vulkan_import_dmabuf(device, fd, PAGE_BYTES, &memory),
+		assert_status(vulkan_import_dmabuf(device, fd, PAGE_BYTES, false, &memory),
 			      ACCEL_ERR_NO_MEMORY);
 		assert_int_equal(lowest_free_fd(), next_fd);
 	}
 
-	assert_ok(vulkan_import_dmabuf(device, fd, PAGE_BYTES, &memory));
+	assert_ok(vulkan_import_dmabuf(device, fd, PAGE_BYTES, false, &memory));
 	assert_ok(vulkan_stream_create(device, &stream));
 	fill.fill.dst = (struct backend_ref){ memory, memory->address + 16 };
 	assert_ok(vulkan_submit(stream, &fill));

@@ -30,7 +30,7 @@ static accel_status refuse_host(struct backend_device *device, void *data, uint6
 }
 
 static accel_status take_dmabuf(struct backend_device *device, int fd, uint64_t bytes,
-				struct backend_memory **out)
+				bool read_only, struct backend_memory **out)
 {
 	assert_int_equal(fd, exported);
 	return real_ops->import_host(device, accel_region_data(region), bytes, false, out);
