@@ -117,10 +117,9 @@ static void meet_limit(void **state)
 	peer_finish(peer_start((void (*)(int)) * state));
 }
 
-#define limit_test(fn)                                           \
-	{                                                        \
-#fn, meet_limit, slice_setup, slice_teardown, fn \
-	}
+/* clang-format off */
+#define limit_test(fn) { #fn, meet_limit, slice_setup, slice_teardown, fn }
+/* clang-format on */
 
 int main(void)
 {

@@ -170,12 +170,10 @@ static void read_fixed(int fd, void *data)
 static void direct_io_and_io_uring_take_the_mappings(void **state)
 {
 	accel_region *source = pinned_region(), *target = pinned_region(), *imported;
-	void *mappings[3];
-	int fd, exported;
+	int fd = open(disk, O_RDWR | O_DIRECT | O_CLOEXEC), exported;
+	void *mappings[3] = { accel_region_data(target) };
 
-	fd = open(disk, O_RDWR | O_DIRECT | O_CLOEXEC);
 	assert_true(fd >= 0);
-	mappings[0] = accel_region_data(target);
 	assert_ok(accel_region_export(target, &exported));
 	assert_ok(accel_region_import(exported, &imported));
 	close(exported);

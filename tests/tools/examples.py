@@ -9,8 +9,8 @@ from harness import BUILD, MIB, contains, equal, main, run
 DEVICE = os.environ.get("ACCEL_TEST_DEVICE", "cpu")
 
 
-def example(name: str, *arguments: str) -> str:
-    done = run(str(BUILD / "examples" / name), *arguments)
+def example(name: str, *arguments: str, env: dict[str, str] | None = None) -> str:
+    done = run(str(BUILD / "examples" / name), *arguments, env=env)
     equal(done.stderr, "")
     return done.stdout
 
@@ -54,8 +54,7 @@ def test_pipeline() -> None:
     if "CUDA_DOUBLE_ABORT" in os.environ:
         # CUDA_ERROR_NOT_SUPPORTED, as from a driver that cannot take a region's pages.
         refusing = os.environ | {"CUDA_DOUBLE_FAIL": "cuMemHostRegister,1,801"}
-        program = str(BUILD / "examples/pipeline/pipeline")
-        output = run(program, "--device", DEVICE, "--frames", "2", env=refusing).stdout
+        output = example("pipeline/pipeline", "--device", DEVICE, "--frames", "2", env=refusing)
         contains(output, "frames are uploaded", "frames: 2, all matching")
 
 
